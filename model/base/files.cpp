@@ -1,0 +1,105 @@
+#include "model/base/files.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+
+#include "model/base/error.hpp"
+
+namespace seqplan {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t largest_input_mib = 64;
+
+[[noreturn]] void refuse(const fs::path& path, std::string_view verb, std::string_view cause) {
+  throw InputError(fmt::format("{}: cannot {} it: {}", path.string(), verb, cause));
+}
+
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+void append_utf8(std::string& text, char32_t code) {
+  const int tail_bytes = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+  constexpr std::array<char32_t, 4> lead_marks{0, 0xC0, 0xE0, 0xF0};
+  text += static_cast<char>(lead_marks.at(tail_bytes) | code >> 6 * tail_bytes);
+  for (int i = tail_bytes - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
+}
+
+std::string from_utf16(std::string_view bytes, bool big_endian) {
+  const auto unit = [&](std::size_t at) {
+    const char32_t first = static_cast<unsigned char>(bytes[at]);
+    const char32_t second = static_cast<unsigned char>(bytes[at + 1]);
+    return big_endian ? first << 8 | second : second << 8 | first;
+  };
+  std::string text;
+  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
+    char32_t code = unit(at);
+    if (code >= 0xD800 && code < 0xDC00 && at + 3 < bytes.size()) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
+    }
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+void write(const fs::path& path, const fs::path& reported_as, std::string_view content) {
+  std::ofstream file(path, std::ios::binary);
+  file.write(content.data(), std::ssize(content));
+  file.close();
+  if (!file) refuse(reported_as, "write", last_system_error());
+}
+
+}  // namespace
+
+std::string read_text_file(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) refuse(path, "read", "it is a folder");
+  std::ifstream file(path, std::ios::binary);
+  if (!file) refuse(path, "read", last_system_error());
+
+  std::string text;
+  std::array<char, 1 << 16> block{};
+  while (file.read(block.data(), block.size()).gcount() > 0) {
+    text.append(block.data(), file.gcount());
+    if (text.size() > largest_input_mib << 20) refuse(path, "read", fmt::format("it is over {} MiB", largest_input_mib));
+  }
+  if (file.bad()) refuse(path, "read", last_system_error());
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return from_utf16(text, text[0] == '\xFE');
+  return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
+}
+
+OutputFiles::~OutputFiles() {
+  std::error_code ignored;
+  for (const Staged& file : staged_) fs::remove(file.temporary, ignored);
+}
+
+void OutputFiles::add(const fs::path& path, std::string_view content) {
+  std::error_code error;
+  if (fs::is_directory(path, error)) refuse(path, "write", "it is a folder");
+  // A pipe or a device holds nothing to lose, and must not be replaced by a file.
+  if (fs::is_other(path, error)) {
+    write(path, path, content);
+    return;
+  }
+  const fs::path target = fs::weakly_canonical(path, error);
+  if (error) refuse(path, "write", error.message());
+  staged_.push_back({fmt::format("{}.{}.partial", target.string(), getpid()), target});
+  write(staged_.back().temporary, path, content);
+}
+
+void OutputFiles::commit() {
+  for (const Staged& file : staged_) {
+    std::error_code error;
+    fs::rename(file.temporary, file.target, error);
+    if (error) refuse(file.target, "write", error.message());
+  }
+  staged_.clear();
+}
+
+}  // namespace seqplan

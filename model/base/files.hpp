@@ -1,0 +1,35 @@
+// Whole files in and out. Both throw InputError, naming the file and the cause.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace seqplan {
+
+// As UTF-8, without a byte-order mark. UTF-16 with a mark, as Windows tools write it, is converted.
+std::string read_text_file(const std::filesystem::path& path);
+
+// Output files that appear together or not at all: until commit(), whatever was at their paths stays as it was.
+class OutputFiles {
+ public:
+  OutputFiles() = default;
+  OutputFiles(const OutputFiles&) = delete;
+  OutputFiles& operator=(const OutputFiles&) = delete;
+  OutputFiles(OutputFiles&&) = delete;
+  OutputFiles& operator=(OutputFiles&&) = delete;
+  ~OutputFiles();
+
+  void add(const std::filesystem::path& path, std::string_view content);
+  void commit();
+
+ private:
+  struct Staged {
+    std::filesystem::path temporary;
+    std::filesystem::path target;
+  };
+  std::vector<Staged> staged_;
+};
+
+}  // namespace seqplan

@@ -1,0 +1,75 @@
+// Writes one rank's program. Strategies name buffers and operations; the waits and the slots follow from them.
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "model/schedule/program.hpp"
+#include "model/schedule/slots.hpp"
+
+namespace seqplan {
+
+class ProgramBuilder {
+ public:
+  ProgramBuilder(const Attention& attention, int rank);
+
+  [[nodiscard]] const Attention& attention() const { return attention_; }
+  [[nodiscard]] int rank() const { return program_.rank; }
+  [[nodiscard]] Role role(const View& view) const { return program_.buffer(view).role; }
+  [[nodiscard]] Dtype dtype(const View& view) const { return program_.buffer(view).dtype; }
+  [[nodiscard]] Tokens tokens(const View& view) const { return program_.tokens(view); }
+  [[nodiscard]] Heads heads(const View& view) const;
+  [[nodiscard]] View part(const View& view, int index, int parts) const;
+
+  // A new buffer. Its width follows from its role, and a log-sum-exp is always fp32.
+  View buffer(Role role, Dtype dtype, Heads heads, Tokens tokens, int head_groups = 1);
+
+  // A new buffer with the heads and tokens of `labels`.
+  View buffer_like(const View& labels, Role role, Dtype dtype);
+  View buffer_like(const View& labels, Role role) { return buffer_like(labels, role, attention_.dtype); }
+
+  void mark_input(const View& view);
+  void mark_output(const View& view);
+
+  // Keeps the view's memory from reuse up to this point, as a framework does that still holds a reference.
+  void hold(const View& view);
+
+  void launch(std::string_view name, Action kernel);
+  View copy(std::string_view name, std::vector<View> from, const View& to);
+
+  // `view` itself if it has that dtype already, or else a converted copy.
+  View converted(const View& view, Dtype dtype);
+
+  // All ranks must post to a channel equally often, since that numbers the rounds. An exchange without messages only
+  // takes its number.
+  void post(std::string_view name, Stream channel, Exchange exchange);
+
+  // A collective over tensors given as {send, receive}.
+  void post(std::string_view name, Stream channel, Pattern pattern, Group group,
+            const std::vector<std::pair<View, View>>& tensors);
+
+  void begin_backward();
+  Program finish() &&;
+
+ private:
+  struct Use {
+    Access access;
+    int operation = 0;
+  };
+
+  void append(std::string_view name, Stream stream, Action action);
+  [[nodiscard]] StreamClock hazards_of(const std::vector<Access>& accesses, Stream stream) const;
+
+  const Attention& attention_;
+  Program program_;
+  Pass pass_ = Pass::forward;
+  std::array<int, stream_count> rounds_{};
+  std::array<StreamClock, stream_count> stream_clocks_;  // what has ended once each stream's last operation has
+  std::vector<StreamClock> clocks_;                      // the same for each operation
+  std::vector<std::array<std::vector<Use>, stream_count>> uses_;
+  std::vector<Lifetime> lifetimes_;
+};
+
+}  // namespace seqplan

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "model/base/units.hpp"
+
+namespace seqplan {
+
+// From the most precise to the least. fp8 is E4M3, and only ever on the wire.
+enum class Dtype : std::uint8_t { fp32, fp16, bf16, fp8 };
+
+// One vector of `width` elements. An fp8 vector is followed by its fp32 scale: its largest magnitude over 448.
+constexpr Bytes vector_bytes(Dtype dtype, Count width) {
+  if (dtype == Dtype::fp8) return Bytes(width + 4);
+  return Bytes(width * (dtype == Dtype::fp32 ? 4 : 2));
+}
+
+constexpr std::string_view name_of(Dtype dtype) {
+  switch (dtype) {
+    case Dtype::fp32: return "fp32";
+    case Dtype::fp16: return "fp16";
+    case Dtype::bf16: return "bf16";
+    case Dtype::fp8: return "fp8";
+  }
+  return "";
+}
+
+}  // namespace seqplan

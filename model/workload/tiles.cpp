@@ -1,0 +1,187 @@
+#include "model/workload/tiles.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace seqplan {
+namespace {
+
+constexpr Count floor_div(Count value, Count divisor) { return value / divisor - (value % divisor < 0 ? 1 : 0); }
+constexpr Count triangle(Count side) { return side <= 0 ? 0 : side * (side + 1) / 2; }
+
+constexpr Range every_diagonal(Range rows, Range columns) {
+  return {columns.begin - (rows.end - 1), columns.end - rows.begin};
+}
+
+Tile trimmed(Tile tile) {
+  tile.rows = overlap(tile.rows, {tile.columns.begin - (tile.diagonals.end - 1), tile.columns.end - tile.diagonals.begin});
+  tile.columns = overlap(tile.columns, {tile.rows.begin + tile.diagonals.begin, tile.rows.end + tile.diagonals.end - 1});
+  tile.diagonals = overlap(tile.diagonals, every_diagonal(tile.rows, tile.columns));
+  return tile;
+}
+
+Tile around(const Tile& a, const Tile& b) {
+  return {hull(a.rows, b.rows), hull(a.columns, b.columns), hull(a.diagonals, b.diagonals)};
+}
+
+// The values of key - query that `causal` and `window` allow.
+Range allowed_offsets(Count length, bool causal, std::optional<Count> window) {
+  const Count reach = std::min(window.value_or(length), length);
+  return {1 - reach, causal ? 1 : reach};
+}
+
+// A run, and the row of its tensor at which it starts.
+struct PlacedRun {
+  TokenRun run;
+  Count offset = 0;
+
+  [[nodiscard]] Range span() const { return {run.first, run.at(run.count - 1) + 1}; }
+  [[nodiscard]] Range rows_in(Range positions) const { return run.indices_in(positions).shifted(offset); }
+  [[nodiscard]] Count position_of(Count row) const { return run.at(row - offset); }
+};
+
+std::vector<PlacedRun> placed_runs(const Tokens& tokens) {
+  std::vector<PlacedRun> result;
+  Count offset = 0;
+  for (const TokenRun& run : tokens.runs()) {
+    if (!run.is_padding()) result.push_back({run, offset});
+    offset += run.count;
+  }
+  return result;
+}
+
+// Narrows rectangles of positions rule by rule: documents, then each block table, then the band.
+class RunPairLowering {
+ public:
+  RunPairLowering(const Mask& mask, PlacedRun queries, PlacedRun keys, std::vector<Tile>& tiles)
+      : mask_(mask), queries_(queries), keys_(keys), tiles_(tiles) {}
+
+  void lower() {
+    const Range masked{0, mask_.length};
+    const Range text{mask_.length, mask_.positions()};
+    by_document(overlap(queries_.span(), masked), overlap(keys_.span(), masked));
+    if (text.empty()) return;
+    add_rectangle(queries_.rows_in(masked), keys_.rows_in(text));
+    add_rectangle(queries_.rows_in(text), keys_.rows_in({0, text.end}));
+  }
+
+ private:
+  void by_document(Range queries, Range keys) {
+    if (queries.empty() || keys.empty()) return;
+    const std::vector<Count>& ends = mask_.document_ends;
+    if (ends.empty()) {
+      by_table(0, queries, keys);
+      return;
+    }
+    for (auto end = std::ranges::upper_bound(ends, std::max(queries.begin, keys.begin)); end != ends.end(); ++end) {
+      const Range document{end == ends.begin() ? 0 : *(end - 1), *end};
+      if (document.begin >= std::min(queries.end, keys.end)) break;
+      by_table(0, overlap(queries, document), overlap(keys, document));
+    }
+  }
+
+  void by_table(std::size_t index, Range queries, Range keys) {
+    if (queries.empty() || keys.empty()) return;
+    if (index == mask_.tables.size()) {
+      by_band(queries_.rows_in(queries), keys_.rows_in(keys));
+      return;
+    }
+    const BlockTable& table = mask_.tables[index];
+    const auto blocks_over = [&](Range positions, Count blocks) {
+      return Range{block_of(positions.begin, blocks, mask_.length), block_of(positions.end - 1, blocks, mask_.length) + 1};
+    };
+    const auto positions_of = [&](Range some, Count blocks) {
+      return Range{block_start(some.begin, blocks, mask_.length), block_start(some.end, blocks, mask_.length)};
+    };
+    const Count height = std::ssize(table);
+    const Count width = std::ssize(table.front());
+    const Range rows = blocks_over(queries, height);
+    const Range columns = blocks_over(keys, width);
+    for (Count row = rows.begin; row < rows.end; ++row) {
+      for (Count column = columns.begin; column < columns.end; ++column) {
+        const Count first = column;
+        while (column < columns.end && table[row][column] == '1') ++column;
+        by_table(index + 1, overlap(queries, positions_of({row, row + 1}, height)),
+                 overlap(keys, positions_of({first, column}, width)));
+      }
+    }
+  }
+
+  void by_band(Range rows, Range columns) {
+    if (rows.empty() || columns.empty()) return;
+    const Range offsets = allowed_offsets(mask_.length, mask_.causal, mask_.window);
+    const Count stride = keys_.run.stride;
+    if (queries_.run.stride == stride) {
+      // key - query = origin + stride * (column - row)
+      const Count origin = keys_.position_of(0) - queries_.position_of(0);
+      add({rows, columns,
+           {floor_div(offsets.begin - origin - 1, stride) + 1, floor_div(offsets.end - origin - 1, stride) + 1}});
+      return;
+    }
+    // Runs of different strides form no band. No built-in layout has them.
+    for (Count row = rows.begin; row < rows.end; ++row) {
+      add_rectangle({row, row + 1}, overlap(columns, keys_.rows_in(offsets.shifted(queries_.position_of(row)))));
+    }
+  }
+
+  void add_rectangle(Range rows, Range columns) { add({rows, columns, every_diagonal(rows, columns)}); }
+
+  void add(Tile tile) {
+    if (tile.rows.empty() || tile.columns.empty() || tile.diagonals.empty()) return;
+    tile = trimmed(tile);
+    if (tile.rows.empty() || tile.columns.empty()) return;
+    while (!tiles_.empty() && touch(tiles_.back(), tile)) {
+      const Tile both = around(tiles_.back(), tile);
+      if (both.pairs() != tiles_.back().pairs() + tile.pairs()) break;
+      tile = both;
+      tiles_.pop_back();
+    }
+    tiles_.push_back(tile);
+  }
+
+  static bool touch(const Tile& a, const Tile& b) {
+    return !overlap(a.rows, b.rows).empty() || !overlap(a.columns, b.columns).empty();
+  }
+
+  const Mask& mask_;
+  PlacedRun queries_;
+  PlacedRun keys_;
+  std::vector<Tile>& tiles_;
+};
+
+}  // namespace
+
+Count Tile::pairs() const {
+  // Trimming leaves at most one corner cut off on each side.
+  const Range all = every_diagonal(rows, columns);
+  return rows.size() * columns.size() - triangle(diagonals.begin - all.begin) - triangle(all.end - diagonals.end);
+}
+
+std::vector<Tile> lower(const Mask& mask, const Tokens& queries, const Tokens& keys) {
+  std::vector<Tile> tiles;
+  const std::vector<PlacedRun> key_runs = placed_runs(keys);
+  for (const PlacedRun& query_run : placed_runs(queries)) {
+    for (const PlacedRun& key_run : key_runs) RunPairLowering(mask, query_run, key_run, tiles).lower();
+  }
+  if (tiles.size() > 1 && hull(tiles).pairs() == count_pairs(tiles)) return {hull(tiles)};
+  return tiles;
+}
+
+Tile plain_tile(Count queries, Count keys, bool causal, std::optional<Count> window) {
+  const Range offsets = allowed_offsets(queries + keys, causal, window);
+  return trimmed({{0, queries}, {0, keys}, offsets.shifted(keys - queries)});
+}
+
+Count count_pairs(const std::vector<Tile>& tiles) {
+  Count pairs = 0;
+  for (const Tile& tile : tiles) pairs += tile.pairs();
+  return pairs;
+}
+
+Tile hull(const std::vector<Tile>& tiles) {
+  Tile all = tiles.front();
+  for (const Tile& tile : tiles) all = around(all, tile);
+  return all;
+}
+
+}  // namespace seqplan
