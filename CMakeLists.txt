@@ -13,6 +13,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
+include(cmake/Embed.cmake)
 
 add_subdirectory(model)
 add_subdirectory(sim)

@@ -73,10 +73,11 @@ struct Message {
 // Messages that progress together. Those between two ranks on a channel match in order.
 struct Exchange {
   Pattern pattern = Pattern::send_receive;
-  Group group;    // of a collective
+  Group group;    // the communicator: a collective runs over all of it
   int round = 0;  // counts up along a channel. Matching exchanges have the same, and all with the same share the links
   std::vector<Message> sends;
   std::vector<Message> receives;
+  bool stacked = false;  // the messages for one peer take the host a single call
 };
 
 using Action = std::variant<Attend, AttendBackward, Merge, Accumulate, Copy, Exchange>;

@@ -1,0 +1,12 @@
+# seqplan_embed(TARGET FOLDER) builds every TOML file under FOLDER into TARGET, as built_in_files().
+function(seqplan_embed target folder)
+  file(GLOB_RECURSE paths CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/*.toml)
+  set(rows "")
+  foreach(path ${paths})
+    file(READ ${folder}/${path} text)
+    string(APPEND rows "      {\"${path}\", R\"toml(${text})toml\"},\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${path})
+  endforeach()
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/built_in_files.cpp.in built_in_files.cpp @ONLY)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/built_in_files.cpp)
+endfunction()

@@ -1,0 +1,75 @@
+// The machines, as a scenario describes them. Members are named after their keys.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/base/units.hpp"
+
+namespace seqplan {
+
+struct Cluster {
+  std::string preset;
+  int nodes = 1;
+  int gpus_per_node = 1;
+  std::optional<double> price_per_gpu_hour;
+
+  [[nodiscard]] Count gpus() const { return Count{nodes} * gpus_per_node; }
+};
+
+struct Gpu {
+  std::string preset;
+  std::string name;
+  Bytes memory;
+  Bandwidth memory_bandwidth;
+  FlopRate peak;
+  std::optional<FlopRate> peak_fp8;
+  int sms = 1;
+  std::string kernel;
+  std::string profile;
+  Bandwidth pcie_bandwidth;
+  Bandwidth nvlink_bandwidth;
+};
+
+enum class Fabric : std::uint8_t { switched, pcie, mesh, torus };
+
+// For each GPU of a PCIe node, a number that it shares with the GPUs on the same bridge, switch and socket.
+struct PcieTree {
+  std::vector<int> bridge;
+  std::vector<int> pcie_switch;
+  std::vector<int> socket;
+};
+
+struct Intranode {
+  Fabric fabric = Fabric::switched;
+  std::optional<Bandwidth> bandwidth;
+  std::optional<Seconds> latency;
+  std::optional<int> domain;
+  std::string profile;
+  bool p2p = true;
+  int sockets = 1;
+  std::optional<Bandwidth> socket_bandwidth;
+  int gpus_per_switch = 1;
+  int gpus_per_bridge = 1;
+  std::optional<Bandwidth> bridge_bandwidth;
+  std::vector<int> shape;
+  bool wraparound = true;
+  std::string topology;
+  PcieTree tree;  // from `topology`. A part that is empty follows from the counts above
+};
+
+struct Internode {
+  std::optional<int> nics_per_node;
+  std::optional<Bandwidth> bandwidth;
+  std::optional<Seconds> latency;
+  double oversubscription = 1;
+  std::optional<int> nodes_per_leaf;
+  std::string profile;
+};
+
+// The GPUs that reach each other without a NIC. Only a switch or a torus can span nodes.
+int domain_size(const Cluster& cluster, const Intranode& intranode);
+
+}  // namespace seqplan

@@ -1,0 +1,156 @@
+#include "model/hardware/nvidia_smi.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+#include <sstream>
+
+#include "model/base/error.hpp"
+#include "model/base/text.hpp"
+
+namespace seqplan {
+namespace {
+
+using Words = std::vector<std::string>;
+
+// In lower case, and without the escape codes that underline the header.
+Words words_of(std::string line) {
+  for (std::size_t at = line.find('['); at != std::string::npos; at = line.find('[', at + 1)) {
+    const std::size_t end = line.find_first_not_of("0123456789;", at + 1);
+    if (end != std::string::npos && line[end] == 'm') line.replace(at, end + 1 - at, " ");
+  }
+  // Pasting from a web page leaves no-break spaces, whose bytes are not ASCII.
+  std::ranges::replace_if(line, [](unsigned char letter) { return letter < ' ' || letter > '~'; }, ' ');
+  std::istringstream stream(lower_case(line));
+  Words words;
+  for (std::string word; stream >> word;) words.push_back(word);
+  return words;
+}
+
+// 12 for ("nv12", "nv"), and -1 for any other form.
+int number_after(std::string_view word, std::string_view prefix) {
+  if (!word.starts_with(prefix)) return -1;
+  int number = -1;
+  const auto [rest, error] = std::from_chars(word.data() + prefix.size(), word.data() + word.size(), number);
+  return error == std::errc() && rest == word.data() + word.size() ? number : -1;
+}
+
+bool is_gpu(const std::string& word) { return number_after(word, "gpu") >= 0; }
+int nvlinks_of(const std::string& cell) { return std::max(0, number_after(cell, "nv")); }
+bool crosses_sockets(const std::string& cell) { return cell == "sys" || cell == "soc"; }
+bool shares_switch(const std::string& cell) { return cell == "pix" || cell == "pxb"; }
+bool shares_socket(const std::string& cell) { return cell == "phb" || cell == "node"; }
+
+class Matrix {
+ public:
+  Matrix(std::string_view text, std::string file_name) : file_name_(std::move(file_name)) {
+    const std::vector<std::string> lines = split(text, '\n');
+    for (int line = 1; line <= std::ssize(lines); ++line) read(words_of(lines[line - 1]), line);
+    if (size_ == 0) refuse(1, "it has no header that starts with GPU0. Save the output of `nvidia-smi topo -m`");
+    if (std::ssize(rows_) < size_) {
+      refuse(static_cast<int>(lines.size()), fmt::format("the header names {} GPUs, but only {} have a row. The file "
+                                                         "is cut short", size_, rows_.size()));
+    }
+    for (int a = 0; a < size_; ++a) {
+      for (int b = 0; b < size_; ++b) check(a, b);
+    }
+  }
+
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] const std::string& cell(int a, int b) const { return rows_[a][b + 1]; }
+  [[nodiscard]] int line_of(int gpu) const { return lines_[gpu]; }
+
+  // For each GPU, the lowest GPU that a chain of `joined` cells leads to.
+  [[nodiscard]] std::vector<int> components(bool (*joined)(const std::string&)) const {
+    std::vector<int> component(size_);
+    std::iota(component.begin(), component.end(), 0);
+    for (int a = 0; a < size_; ++a) {
+      for (int b = 0; b < a; ++b) {
+        const auto [kept, dropped] = std::minmax({component[a], component[b]});
+        if (joined(cell(a, b))) std::ranges::replace(component, dropped, kept);
+      }
+    }
+    return component;
+  }
+
+  [[noreturn]] void refuse(int line, std::string_view cause) const {
+    throw InputError(fmt::format("{}:{}: {}", file_name_, line, cause));
+  }
+
+ private:
+  void read(const Words& words, int line) {
+    if (words.empty() || !is_gpu(words.front())) return;
+    if (size_ == 0) {
+      if (std::ranges::find(words, "x") != words.end()) refuse(line, "the header line above this row is missing");
+      size_ = static_cast<int>(std::ranges::find_if_not(words, is_gpu) - words.begin());
+      return;
+    }
+    if (std::ssize(rows_) == size_) refuse(line, "there are more GPU rows than GPU columns. Give one node's table");
+    if (std::ssize(words) <= size_) refuse(line, fmt::format("this row has fewer than {} connections", size_));
+    rows_.push_back(words);
+    lines_.push_back(line);
+  }
+
+  void check(int a, int b) const {
+    const std::string& word = cell(a, b);
+    const bool known = nvlinks_of(word) > 0 || crosses_sockets(word) || shares_switch(word) || shares_socket(word);
+    if (a == b ? word != "x" : !known) {
+      refuse(line_of(a), fmt::format("column GPU{} holds \"{}\"; expected {}", b, word,
+                                     a == b ? "X" : "NV#, PIX, PXB, PHB, NODE or SYS"));
+    }
+    if (b < a && word != cell(b, a)) {
+      refuse(line_of(a), fmt::format("GPU{0} to GPU{1} is {2}, but GPU{1} to GPU{0} is {3}", a, b, word, cell(b, a)));
+    }
+  }
+
+  std::string file_name_;
+  int size_ = 0;
+  std::vector<Words> rows_;
+  std::vector<int> lines_;
+};
+
+// The links between two GPUs of an island. Islands must be complete and alike.
+int nvlinks_in_islands(const Matrix& matrix, const std::vector<int>& island) {
+  int links = 0;
+  for (int a = 0; a < matrix.size(); ++a) {
+    for (int b = 0; b < a; ++b) {
+      if (island[a] != island[b]) continue;
+      if (links == 0) links = nvlinks_of(matrix.cell(a, b));
+      if (links == 0 || links != nvlinks_of(matrix.cell(a, b))) {
+        matrix.refuse(matrix.line_of(a),
+                      "NVLink joins these GPUs unevenly, as in a cube mesh, which seqplan does not model. Describe the "
+                      "nearest fabric with intranode.fabric and intranode.bandwidth");
+      }
+    }
+  }
+  return links;
+}
+
+// From 0, in order of first appearance. Returns how many there are.
+int renumber(std::vector<int>& components) {
+  std::vector<int> seen;
+  for (int& component : components) {
+    if (std::ranges::find(seen, component) == seen.end()) seen.push_back(component);
+    component = static_cast<int>(std::ranges::find(seen, component) - seen.begin());
+  }
+  return static_cast<int>(seen.size());
+}
+
+}  // namespace
+
+NodeTopology parse_nvidia_smi_topology(std::string_view text, const std::string& file_name) {
+  const Matrix matrix(text, file_name);
+  NodeTopology node{.gpus = matrix.size()};
+  node.tree.bridge = matrix.components([](const std::string& cell) { return nvlinks_of(cell) > 0; });
+  node.tree.pcie_switch = matrix.components(shares_switch);
+  node.tree.socket = matrix.components([](const std::string& cell) { return !crosses_sockets(cell); });
+  node.nvlinks = nvlinks_in_islands(matrix, node.tree.bridge);
+  node.all_pairs_on_nvlink = renumber(node.tree.bridge) == 1 && node.gpus > 1;
+  renumber(node.tree.pcie_switch);
+  node.numa_nodes = renumber(node.tree.socket);
+  return node;
+}
+
+}  // namespace seqplan

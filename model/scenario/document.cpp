@@ -1,0 +1,138 @@
+#include "model/scenario/document.hpp"
+
+#include <fmt/format.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "model/base/error.hpp"
+#include "model/base/overloaded.hpp"
+#include "model/base/text.hpp"
+
+namespace seqplan {
+namespace {
+
+struct Leaf {
+  std::string key;
+  const toml::node* node = nullptr;
+};
+
+void collect(const toml::node& node, const std::string& key, std::vector<Leaf>& leaves) {
+  if (!node.is_table()) {
+    leaves.push_back({key, &node});
+    return;
+  }
+  for (const auto& [name, child] : *node.as_table()) {
+    collect(child, fmt::format("{}{}{}", key, key.empty() ? "" : ".", name.str()), leaves);
+  }
+}
+
+Value value_of(const toml::node& node, const std::string& source);
+
+// A source that is a file gets each entry's line added.
+Entries flatten(const toml::node& root, const std::string& key, const std::string& source, bool is_file) {
+  std::vector<Leaf> leaves;
+  collect(root, key, leaves);
+  std::ranges::stable_sort(leaves, {}, [](const Leaf& leaf) { return leaf.node->source().begin.line; });
+  Entries entries;
+  for (const Leaf& leaf : leaves) {
+    entries.push_back({leaf.key, value_of(*leaf.node, source),
+                       is_file ? fmt::format("{}:{}", source, leaf.node->source().begin.line) : source});
+  }
+  return entries;
+}
+
+Value value_of(const toml::node& node, const std::string& source) {
+  if (const auto* flag = node.as_boolean()) return {flag->get()};
+  if (const auto* whole = node.as_integer()) return {Count{whole->get()}};
+  if (const auto* number = node.as_floating_point()) return {number->get()};
+  if (const auto* text = node.as_string()) return {text->get()};
+  if (node.is_table()) return {flatten(node, "", source, true)};
+  if (const auto* array = node.as_array()) {
+    List items;
+    for (const toml::node& item : *array) items.push_back(value_of(item, source));
+    return {std::move(items)};
+  }
+  std::ostringstream date;
+  date << toml::node_view<const toml::node>(node);
+  return {date.str()};
+}
+
+// toml++ limits the nesting of values but not of dotted keys, and it recurses over both.
+bool nests_too_deeply(std::string_view line) {
+  constexpr int most_dots = 200;
+  return std::ranges::count(line.substr(0, line.find('#')), '.') > most_dots;
+}
+
+std::string advice_on(std::string_view line) {
+  const std::size_t equals = line.find('=');
+  if (equals == std::string_view::npos) return "";
+  const std::string_view value = trimmed(line.substr(equals + 1, line.find('#') - equals - 1));
+  if (value.empty() || value.find_first_of("\"'[{=") != std::string_view::npos || value.size() > 60) return "";
+  try {
+    static_cast<void>(toml::parse(line));
+    return "";
+  } catch (const toml::parse_error&) {
+    return fmt::format(". Words and quantities go in quotes: {} = \"{}\"", trimmed(line.substr(0, equals)), value);
+  }
+}
+
+}  // namespace
+
+Entries parse_toml(std::string_view text, const std::string& file_name) {
+  const std::vector<std::string> lines = split(text, '\n');
+  if (const auto deep = std::ranges::find_if(lines, nests_too_deeply); deep != lines.end()) {
+    throw InputError(fmt::format("{}:{}: the keys nest too deeply", file_name, deep - lines.begin() + 1));
+  }
+  try {
+    return flatten(toml::parse(text), "", file_name, true);
+  } catch (const toml::parse_error& error) {
+    const std::size_t line = std::clamp<std::size_t>(error.source().begin.line, 1, lines.size());
+    throw InputError(fmt::format("{}:{}: not valid TOML: {}{}", file_name, line, error.description(),
+                                 advice_on(trimmed(lines[line - 1]))));
+  }
+}
+
+Entries parse_assignment(std::string_view assignment) {
+  const std::size_t equals = assignment.find('=');
+  const std::string key(trimmed(assignment.substr(0, equals)));
+  if (equals == std::string_view::npos || key.empty()) {
+    throw InputError(fmt::format("--set {}: write it as KEY=VALUE, such as ring.degree=8", assignment));
+  }
+  const std::string value(trimmed(assignment.substr(equals + 1)));
+  Entries bare{{key, {value}, "--set"}};
+  if (nests_too_deeply(value)) return bare;
+  try {
+    const toml::table table = toml::parse("value = " + value);
+    return table.size() == 1 ? flatten(*table.get("value"), key, "--set", false) : bare;
+  } catch (const toml::parse_error&) {
+    return bare;
+  }
+}
+
+const Entry* find(const Entries& entries, std::string_view key) {
+  const auto found = std::find_if(entries.rbegin(), entries.rend(), [&](const Entry& each) { return each.key == key; });
+  return found == entries.rend() ? nullptr : &*found;
+}
+
+std::string to_text(const Value& value) {
+  constexpr std::size_t longest = 60;
+  const auto list_text = [&](const List& items) {
+    std::vector<std::string> texts;
+    for (std::size_t i = 0; i < std::min(items.size(), longest); ++i) texts.push_back(to_text(items[i]));
+    return fmt::format("[{}]", fmt::join(texts, ", "));
+  };
+  const std::string text = std::visit(Overloaded{[](const std::string& word) { return fmt::format("{:?}", word); },
+                                                 [](const Entries&) { return std::string("a table"); }, list_text,
+                                                 [](auto scalar) { return fmt::format("{}", scalar); }},
+                                      value.content);
+  return text.size() > longest ? fmt::format("{:.{}}...", text, longest) : text;
+}
+
+std::string to_bare_text(const Value& value) {
+  const auto* word = value.as<std::string>();
+  return word != nullptr ? *word : to_text(value);
+}
+
+}  // namespace seqplan

@@ -1,0 +1,49 @@
+// TOML, read into plain values under dotted keys.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "model/base/units.hpp"
+
+namespace seqplan {
+
+struct Value;
+struct Entry;
+using List = std::vector<Value>;
+using Entries = std::vector<Entry>;
+
+struct Value {
+  // Entries are a table inside a list.
+  std::variant<bool, Count, double, std::string, List, Entries> content;
+
+  template <class T>
+  [[nodiscard]] const T* as() const {
+    return std::get_if<T>(&content);
+  }
+};
+
+struct Entry {
+  std::string key;
+  Value value;
+  std::string origin;  // for messages: "run.toml:12" or "--set"
+};
+
+// In the order of their lines. Throws InputError on bad syntax.
+Entries parse_toml(std::string_view text, const std::string& file_name);
+
+// The argument of --set: KEY=VALUE, where VALUE is TOML or else a bare string.
+Entries parse_assignment(std::string_view assignment);
+
+// The last entry with that key, or null.
+const Entry* find(const Entries& entries, std::string_view key);
+
+// As TOML writes it, cut short if it is long.
+std::string to_text(const Value& value);
+
+// As a person types it after --set: a string has no quotes.
+std::string to_bare_text(const Value& value);
+
+}  // namespace seqplan

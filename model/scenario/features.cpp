@@ -1,0 +1,84 @@
+#include "model/scenario/features.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "model/scenario/rules.hpp"
+
+namespace seqplan {
+
+Features features_of(const Scenario& scenario) {
+  const UlyssesOptions ulysses = scenario.ulysses_in_force();
+  const RingOptions ring = scenario.ring_in_force();
+  const MaskRules& mask = scenario.mask;
+  const Workload& workload = scenario.workload;
+  const bool has_ring = ring.degree > 1;
+  const int heads = scenario.local_heads();
+  const int kv_heads = scenario.local_kv_heads();
+  const Count length = workload.cached_tokens + workload.seq_len;
+  const Count heads_each = ceil_div(heads, ulysses.degree);
+  const bool pads_heads = !heads_divide(heads, kv_heads, ulysses.degree);
+  return {
+      {"cp", scenario.cp() > 1},
+      {"tp", scenario.parallel.tp > 1},
+      {"dp", scenario.parallel.dp > 1},
+      {"ulysses", ulysses.degree > 1},
+      {"odd-ulysses", ulysses.degree > 1 && ulysses.degree % 2 == 1},
+      {"chunks", ulysses.chunks > 1 && heads_each > 1},
+      {"chunk-per-head", ulysses.chunks >= heads_each},
+      {"merged-qkv", ulysses.merge_qkv},
+      {"round-robin", ulysses.exchange == UlyssesExchange::round_robin},
+      {"fp8", ulysses.wire_dtype == Dtype::fp8},
+      {"padded-heads", pads_heads},
+      {"idle-rank", pads_heads && heads_each * (ulysses.degree - 1) >= heads},
+      {"replicated-kv", kv_heads < ulysses.degree},
+      {"ring", has_ring},
+      {"ring-first", has_ring && ulysses.degree > 1 && scenario.parallel.placement == Placement::ring_first},
+      {"p2p", has_ring && ring.exchange == RingExchange::p2p},
+      {"all-gather", has_ring && ring.exchange == RingExchange::all_gather},
+      {"pass-q", has_ring && ring.exchange == RingExchange::pass_q},
+      {"double-ring", ring.inner && ring.exchange == RingExchange::p2p},
+      {"partial-gathers", ring.exchange == RingExchange::all_gather &&
+                              ring.heads_per_gather.value_or(kv_heads) < ceil_div(kv_heads, ulysses.degree)},
+      {"zigzag", has_ring && ring.layout == RingLayout::zigzag},
+      {"contiguous", has_ring && ring.layout == RingLayout::contiguous},
+      {"striped", has_ring && ring.layout == RingLayout::striped},
+      {"gqa", kv_heads < heads},
+      {"backward", workload.pass != Passes::forward},
+      {"cached", workload.cached_tokens > 0},
+      {"text", workload.text_tokens > 0},
+      {"causal", scenario.is_causal()},
+      {"window", mask.window.value_or(length) < length},
+      {"documents", mask.documents.size() > 1 || mask.document_length.value_or(length) < length},
+      {"blocks", !mask.blocks.empty() || !mask.pattern.empty()},
+  };
+}
+
+bool applies(const SoftwareRule& rule, const Features& features) {
+  return std::ranges::all_of(rule.when, [&](std::string_view name) {
+    const bool wanted = !name.starts_with('!');
+    const auto feature = features.find(name.substr(wanted ? 0 : 1));
+    if (feature == features.end()) throw std::logic_error(fmt::format("a preset names the unknown feature {}", name));
+    return feature->second == wanted;
+  });
+}
+
+std::vector<std::string> stack_flags(const Scenario& scenario) {
+  const Features features = features_of(scenario);
+  const RingOptions ring = scenario.ring_in_force();
+  const auto kv_heads_each = static_cast<int>(ceil_div(scenario.local_kv_heads(), scenario.ulysses.degree));
+  std::vector<std::string> flags;
+  for (const SoftwareRule& rule : scenario.software.flags) {
+    if (!applies(rule, features)) continue;
+    flags.push_back(fmt::format(
+        fmt::runtime(rule.text), fmt::arg("cp", scenario.cp()), fmt::arg("tp", scenario.parallel.tp),
+        fmt::arg("dp", scenario.parallel.dp), fmt::arg("ulysses", scenario.ulysses.degree), fmt::arg("ring", ring.degree),
+        fmt::arg("inner", ring.inner.value_or(ring.degree)), fmt::arg("chunks", scenario.ulysses.chunks),
+        fmt::arg("heads_per_gather", std::min(ring.heads_per_gather.value_or(kv_heads_each), kv_heads_each))));
+  }
+  return flags;
+}
+
+}  // namespace seqplan

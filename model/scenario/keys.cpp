@@ -1,0 +1,255 @@
+#include "model/scenario/keys.hpp"
+
+#include <algorithm>
+
+#include "model/scenario/presets.hpp"
+#include "model/scenario/readers.hpp"
+
+namespace seqplan {
+namespace {
+
+using namespace readers;
+
+Default is(std::string_view value) { return {Default::Kind::value, value}; }
+Default same_as(std::string_view key) { return {Default::Kind::same_as, key}; }
+Default absent(std::string_view meaning = "") { return {Default::Kind::absent, meaning}; }
+Default required(std::string_view provider = "") { return {Default::Kind::required, provider}; }
+
+// Adds the keys of one of the scenario's tables.
+template <class Table>
+class KeysOf {
+ public:
+  KeysOf(std::vector<Key>& all, Table Scenario::* table) : all_(all), table_(table) {}
+
+  template <class Field, class T>
+  void operator()(std::string_view name, Field Table::* field, const Reader<T>& reader, Default fallback,
+                  std::string_view help) const {
+    all_.push_back({name, reader.expects, fallback, help,
+                    [table = table_, field, read = reader.read](Scenario& scenario, const Value& value) {
+                      scenario.*table.*field = read(value);
+                    }});
+  }
+
+ private:
+  std::vector<Key>& all_;
+  Table Scenario::* table_;
+};
+
+Reader<std::string> preset(PresetKind kind) { return {"a preset's name", word(preset_names(kind)).read}; }
+Reader<std::string> kernel() { return word({"fa2", "fa3", "fa4", "cudnn"}); }
+
+void add_model(const KeysOf<ModelShape>& add) {
+  using T = ModelShape;
+  const Default unused = absent("not used by kind attention");
+  add("model.preset", &T::preset, preset(PresetKind::model), absent(), "A built-in model");
+  add("model.name", &T::name, text(), absent(), "What reports call the model");
+  add("model.heads", &T::heads, whole(1, 4096), required("model.preset"), "Query heads");
+  add("model.kv_heads", &T::kv_heads, whole(1, 4096), same_as("model.heads"), "Key and value heads; divides `heads`");
+  add("model.head_dim", &T::head_dim, whole(1, 4096), required("model.preset"), "Width of a query or key head");
+  add("model.v_head_dim", &T::v_head_dim, whole(1, 4096), same_as("model.head_dim"), "Width of a value head");
+  add("model.layers", &T::layers, whole(1, 10'000), unused, "Layers");
+  add("model.hidden", &T::hidden, whole(1, 1 << 20), unused, "Width of the residual stream");
+  add("model.ffn", &T::ffn, whole(1, 1 << 22), unused, "Width of the gated feed-forward layer");
+  add("model.vocab", &T::vocab, whole(1, 1 << 24), unused, "Vocabulary size");
+  add("model.tied_embeddings", &T::tied_embeddings, flag(), unused, "The LM head shares the embedding");
+}
+
+void add_workload(const KeysOf<Workload>& add) {
+  using T = Workload;
+  add("workload.kind", &T::kind, word({"attention"}), required(), "One layer's core attention, without projections");
+  add("workload.pass", &T::pass,
+      choice<Passes>({{"both", Passes::both}, {"forward", Passes::forward}, {"backward", Passes::backward}}),
+      is("both"), "The passes to time");
+  add("workload.seq_len", &T::seq_len, tokens(1), required(), "New tokens in each sequence");
+  add("workload.cached_tokens", &T::cached_tokens, tokens(0), is("0"),
+      "Earlier tokens that have only keys and values, spread evenly over the ring");
+  add("workload.text_tokens", &T::text_tokens, tokens(0), is("0"),
+      "Tokens that every rank holds whole. They see, and are seen by, every token");
+  add("workload.batch", &T::batch, whole(1, 1 << 20), is("1"), "Sequences, over all GPUs");
+  add("workload.dtype", &T::dtype, choice<Dtype>({{"bf16", Dtype::bf16}, {"fp16", Dtype::fp16}, {"fp32", Dtype::fp32}}),
+      is("bf16"), "Of Q, K, V, the output and their gradients");
+}
+
+void add_mask(const KeysOf<MaskRules>& add) {
+  using T = MaskRules;
+  std::vector<std::string> patterns;
+  for (const MaskPattern& pattern : mask_patterns()) patterns.emplace_back(pattern.name);
+  add("mask.causal", &T::causal, flag(), is("true"), "A query sees no later key");
+  add("mask.window", &T::window, tokens(1), absent(),
+      "A query sees itself and the `window` - 1 keys before it, and after it too without `causal`");
+  add("mask.documents", &T::documents, lengths(), absent(), "Packed documents; they add up to cached plus new tokens");
+  add("mask.document_length", &T::document_length, tokens(1), absent(), "Equal documents; the last may be shorter");
+  add("mask.blocks", &T::blocks, block_table(), absent(), "A row for each block of queries; 1 means visible");
+  add("mask.pattern", &T::pattern, word(patterns), absent(), "A named block table; star and streaming are causal");
+}
+
+void add_cluster(const KeysOf<Cluster>& add) {
+  using T = Cluster;
+  add("cluster.preset", &T::preset, preset(PresetKind::cluster), absent(),
+      "A built-in node; it fills `gpu`, `intranode` and `internode` too");
+  add("cluster.nodes", &T::nodes, whole(1, most_gpus), is("1"), "Nodes");
+  add("cluster.gpus_per_node", &T::gpus_per_node, whole(1, 1024), required("cluster.preset"), "GPUs in a node");
+  add("cluster.price_per_gpu_hour", &T::price_per_gpu_hour, number(0, 1e9), absent(), "In any currency");
+}
+
+void add_gpu(const KeysOf<Gpu>& add) {
+  using T = Gpu;
+  const Default from_preset = required("cluster.preset or gpu.preset");
+  add("gpu.preset", &T::preset, preset(PresetKind::gpu), absent("the cluster's"), "A built-in GPU");
+  add("gpu.name", &T::name, text(), is("GPU"), "What reports call it");
+  add("gpu.memory", &T::memory, size(1), from_preset, "As `nvidia-smi` shows it");
+  add("gpu.memory_bandwidth", &T::memory_bandwidth, bandwidth(), from_preset, "Nominal");
+  add("gpu.peak", &T::peak, flop_rate(), from_preset, "Dense 16-bit rate; fitted rates are fractions of it");
+  add("gpu.peak_fp8", &T::peak_fp8, flop_rate(), absent("not used by kind attention"), "Dense FP8 rate");
+  add("gpu.sms", &T::sms, whole(1, 1 << 16), is("132"), "Units that run a kernel's thread blocks");
+  add("gpu.kernel", &T::kernel, kernel(), is("fa3"), "Its usual attention kernel");
+  add("gpu.profile", &T::profile, word({"a100", "h100", "h20", "b200", "l20", "l40s", "rtx-4090", "rtx-5090", "mi300x", "tpu", "cpu"}),
+      is("h100"), "Whose kernel efficiencies apply");
+  add("gpu.pcie_bandwidth", &T::pcie_bandwidth, bandwidth(), is("63 GB/s"), "Its PCIe link, if put on that fabric");
+  add("gpu.nvlink_bandwidth", &T::nvlink_bandwidth, bandwidth(), is("25 GB/s"), "One NVLink, to read NV# in a topology");
+}
+
+void add_intranode(const KeysOf<Intranode>& add) {
+  using T = Intranode;
+  add("intranode.fabric", &T::fabric,
+      choice<Fabric>(
+          {{"switch", Fabric::switched}, {"pcie", Fabric::pcie}, {"mesh", Fabric::mesh}, {"torus", Fabric::torus}}),
+      is("switch"), "How the GPUs of a node are joined");
+  add("intranode.bandwidth", &T::bandwidth, bandwidth(), absent("needed above one GPU"),
+      "For each GPU, but for each link of a mesh or torus");
+  add("intranode.latency", &T::latency, duration(), absent("fitted"), "Of an exchange, before the cost of each peer");
+  add("intranode.domain", &T::domain, whole(1, most_gpus), absent("`gpus_per_node`"),
+      "switch: GPUs on one fabric, which may span nodes");
+  add("intranode.profile", &T::profile, word({"nvlink3", "nvlink4", "nvlink5", "threads"}), is("nvlink4"),
+      "switch: whose link efficiencies apply");
+  add("intranode.p2p", &T::p2p, flag(), is("true"), "pcie: false sends everything through host memory");
+  add("intranode.sockets", &T::sockets, whole(1, 64), is("1"), "pcie: CPU sockets, which split the GPUs evenly");
+  add("intranode.socket_bandwidth", &T::socket_bandwidth, bandwidth(), absent("needed above one socket"),
+      "pcie: the link between sockets, which all GPUs share");
+  add("intranode.gpus_per_switch", &T::gpus_per_switch, whole(1, 1024), is("1"),
+      "pcie: GPUs behind one switch, whose uplink has `bandwidth`");
+  add("intranode.gpus_per_bridge", &T::gpus_per_bridge, whole(1, 1024), is("1"), "pcie: GPUs on one NVLink bridge");
+  add("intranode.bridge_bandwidth", &T::bridge_bandwidth, bandwidth(), absent("needed with bridges"),
+      "pcie: a bridge's rate for each GPU");
+  add("intranode.shape", &T::shape, sides(), absent("one ring"), "torus: its sides, the first counting fastest");
+  add("intranode.wraparound", &T::wraparound, flag(), is("true"), "torus: false for a slice whose axes do not close");
+  add("intranode.topology", &T::topology, text(), absent(), "A file of saved `nvidia-smi topo -m` output");
+}
+
+void add_internode(const KeysOf<Internode>& add) {
+  using T = Internode;
+  add("internode.nics_per_node", &T::nics_per_node, whole(1, 1024), absent("one for each GPU"),
+      "Neighbouring GPUs share a NIC when there are fewer");
+  add("internode.bandwidth", &T::bandwidth, bandwidth(), absent("needed above one node"), "For each NIC");
+  add("internode.latency", &T::latency, duration(), absent("fitted"), "Of an exchange, before the cost of each peer");
+  add("internode.oversubscription", &T::oversubscription, number(1, 1000), is("1"),
+      "A leaf switch's NIC bandwidth over its uplink bandwidth");
+  add("internode.nodes_per_leaf", &T::nodes_per_leaf, whole(1, most_gpus), absent("needed if oversubscribed"),
+      "Nodes under one leaf switch");
+  add("internode.profile", &T::profile, word({"ib-hdr", "ib-ndr"}), is("ib-ndr"), "Whose link efficiencies apply");
+}
+
+void add_software(const KeysOf<Software>& add) {
+  using T = Software;
+  const Default its = required("software.preset");
+  add("software.preset", &T::preset, preset(PresetKind::software), is("seqplan"), "The stack that runs the layout");
+  add("software.kernel", &T::kernel, kernel(), absent("`gpu.kernel`"), "The attention kernel");
+  add("software.ideal", &T::ideal, flag(), is("false"), "Only pairs at the peak and bytes at nominal rates take time");
+  add("software.host_cost", &T::host_cost, duration(), its, "Host time for each call");
+  add("software.message_cost", &T::message_cost, duration(), its, "Further host time for each send or receive");
+  add("software.cuda_graphs", &T::cuda_graphs, flag(), is("false"), "A replayed graph costs no host time");
+  add("software.runtime_memory", &T::runtime_memory, size(0), its, "The CUDA context, NCCL's buffers and the like");
+  add("software.merge", &T::merge,
+      choice<MergeStyle>({{"each-step", MergeStyle::each_step}, {"deferred", MergeStyle::deferred}}), is("each-step"),
+      "A ring merges each partial output at once, or keeps them all to the end");
+  add("software.merge_kernels", &T::merge_kernels, whole(1, 100), is("1"), "Launches in one merge");
+  add("software.merge_traffic", &T::merge_traffic, number(0.1, 100), is("1"),
+      "A merge's memory traffic over that of one fused fp32 pass");
+  add("software.gradient_route", &T::gradient_route,
+      choice<GradientRoute>({{"shortest", GradientRoute::shortest},
+                             {"full-circle", GradientRoute::full_circle},
+                             {"reverse", GradientRoute::reverse}}),
+      is("shortest"), "How a ring's dK and dV get home");
+  add("software.drops_hops", &T::drops_hops, flag(), is("false"), "A KV block stops once no later rank needs it");
+  add("software.keeps_kv", &T::keeps_kv, flag(), is("false"), "A ring keeps every KV block until forward ends");
+  add("software.gathers_then_loops", &T::gathers_then_loops, flag(), is("false"),
+      "After an all-gather, forward runs a kernel and a merge for each block");
+  add("software.ungrouped_pairs", &T::ungrouped_pairs, flag(), is("false"),
+      "The two directions of a round-robin pair run one after the other");
+}
+
+void add_parallel(const KeysOf<Parallel>& add) {
+  using T = Parallel;
+  add("parallel.tp", &T::tp, whole(1, 4096), is("1"), "Tensor parallelism, which splits the heads");
+  add("parallel.dp", &T::dp, whole(1, 1 << 18), is("1"), "Data parallelism, which splits the batch");
+  add("parallel.placement", &T::placement,
+      choice<Placement>({{"ulysses-first", Placement::ulysses_first}, {"ring-first", Placement::ring_first}}),
+      is("ulysses-first"), "Which group gets neighbouring GPUs, after `tp`");
+}
+
+Reader<std::optional<Dtype>> travelling_dtype(std::vector<std::pair<std::string, std::optional<Dtype>>> options) {
+  for (const Dtype dtype : {Dtype::fp32, Dtype::bf16, Dtype::fp16}) options.emplace_back(name_of(dtype), dtype);
+  return choice(options);
+}
+
+void add_ulysses(const KeysOf<UlyssesOptions>& add) {
+  using T = UlyssesOptions;
+  add("ulysses.degree", &T::degree, whole(1, 4096), is("1"), "Ranks that swap tokens for heads");
+  add("ulysses.chunks", &T::chunks, whole(1, 4096), is("1"),
+      "Chunks of heads; one chunk's exchange hides under another's attention");
+  add("ulysses.merge_qkv", &T::merge_qkv, flag(), is("false"), "One exchange for Q, K and V instead of three");
+  add("ulysses.exchange", &T::exchange,
+      choice<UlyssesExchange>(
+          {{"all-to-all", UlyssesExchange::all_to_all}, {"round-robin", UlyssesExchange::round_robin}}),
+      is("all-to-all"), "All pairs at once, or rounds of disjoint pairs");
+  add("ulysses.wire_dtype", &T::wire_dtype, travelling_dtype({{"workload", {}}, {"fp8", Dtype::fp8}}), is("workload"),
+      "What the exchanges carry; fp8 is lossy");
+  add("ulysses.uneven_heads", &T::uneven_heads,
+      choice<UnevenHeads>({{"refuse", UnevenHeads::refuse}, {"pad", UnevenHeads::pad}}), is("refuse"),
+      "What to do when the heads do not divide");
+}
+
+void add_ring(const KeysOf<RingOptions>& add) {
+  using T = RingOptions;
+  add("ring.degree", &T::degree, whole(1, 1 << 16), is("1"), "Ranks that each keep a share of the tokens");
+  add("ring.layout", &T::layout,
+      choice<RingLayout>(
+          {{"zigzag", RingLayout::zigzag}, {"contiguous", RingLayout::contiguous}, {"striped", RingLayout::striped}}),
+      is("zigzag"), "Which tokens a rank keeps");
+  add("ring.exchange", &T::exchange,
+      choice<RingExchange>(
+          {{"p2p", RingExchange::p2p}, {"all-gather", RingExchange::all_gather}, {"pass-q", RingExchange::pass_q}}),
+      is("p2p"), "Pass KV from rank to rank, gather it, or pass Q");
+  add("ring.inner", &T::inner, whole(1, 1 << 16), absent("`degree`"), "p2p: the size of a double ring's inner rings");
+  add("ring.heads_per_gather", &T::heads_per_gather, whole(1, 4096), absent("all"),
+      "all-gather: KV heads at a time; the next gather hides under their kernel");
+  add("ring.grad_dtype", &T::grad_dtype, travelling_dtype({{"workload", {}}}), is("fp32"), "What dK and dV travel in");
+}
+
+}  // namespace
+
+const std::vector<Key>& keys() {
+  static const std::vector<Key> table = [] {
+    std::vector<Key> all;
+    add_model({all, &Scenario::model});
+    add_workload({all, &Scenario::workload});
+    add_mask({all, &Scenario::mask});
+    add_cluster({all, &Scenario::cluster});
+    add_gpu({all, &Scenario::gpu});
+    add_intranode({all, &Scenario::intranode});
+    add_internode({all, &Scenario::internode});
+    add_software({all, &Scenario::software});
+    add_parallel({all, &Scenario::parallel});
+    add_ulysses({all, &Scenario::ulysses});
+    add_ring({all, &Scenario::ring});
+    return all;
+  }();
+  return table;
+}
+
+const Key* key_named(std::string_view name) {
+  const auto found = std::ranges::find(keys(), name, &Key::name);
+  return found == keys().end() ? nullptr : &*found;
+}
+
+}  // namespace seqplan

@@ -1,0 +1,48 @@
+// The one table of scenario keys. The parser, its messages and the reference all read it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/scenario/document.hpp"
+#include "model/scenario/scenario.hpp"
+
+namespace seqplan {
+
+constexpr int scenario_format = 1;
+constexpr int most_gpus = 1 << 20;
+
+// What a key is when no layer gives it.
+struct Default {
+  enum class Kind : std::uint8_t {
+    value,     // `text` is the value
+    same_as,   // `text` is an earlier key
+    absent,    // `text` says what that means
+    required,  // `text` says what else would provide it
+  };
+  Kind kind = Kind::value;
+  std::string_view text;
+};
+
+struct Key {
+  std::string_view name;
+  std::string expects;
+  Default fallback;
+  std::string_view help;
+  std::function<void(Scenario&, const Value&)> assign;  // throws BadValue
+
+  // A layout key may be "auto", and pins `plan` if it is given.
+  [[nodiscard]] bool is_layout() const {
+    return name.starts_with("ulysses.") || name.starts_with("ring.") || name.starts_with("parallel.");
+  }
+};
+
+const std::vector<Key>& keys();
+
+// Null if there is none.
+const Key* key_named(std::string_view name);
+
+}  // namespace seqplan

@@ -1,0 +1,144 @@
+#include <fmt/format.h>
+
+#include "model/base/text.hpp"
+#include "model/scenario/features.hpp"
+#include "model/scenario/rules.hpp"
+
+namespace seqplan {
+namespace {
+
+using Conflicts = std::vector<Conflict>;
+
+template <class Predicate>
+std::string values_up_to(int most, Predicate works) {
+  std::vector<std::string> values;
+  for (int value = 1; value <= most; ++value) {
+    if (works(value)) values.push_back(std::to_string(value));
+  }
+  return listed(values);
+}
+
+std::string divisors_of(int whole) {
+  return values_up_to(whole, [&](int part) { return whole % part == 0; });
+}
+
+std::string uneven(int heads, int kv_heads, int ranks) {
+  if (heads % ranks != 0) return fmt::format("{} heads do not divide over {} ranks", heads, ranks);
+  return fmt::format("{} KV heads can be neither split nor replicated evenly over {} ranks", kv_heads, ranks);
+}
+
+std::string even_degrees(int heads, int kv_heads) {
+  return values_up_to(heads, [&](int ranks) { return heads_divide(heads, kv_heads, ranks); });
+}
+
+void check_size(const Scenario& scenario, Conflicts& found) {
+  const Cluster& cluster = scenario.cluster;
+  const Parallel& parallel = scenario.parallel;
+  if (scenario.gpus_used() > cluster.gpus()) {
+    std::vector<std::string> factors;
+    std::vector<std::string_view> keys;
+    for (const auto& [key, degree] : {std::pair{"ring.degree", scenario.ring.degree},
+                                      {"ulysses.degree", scenario.ulysses.degree},
+                                      {"parallel.tp", parallel.tp},
+                                      {"parallel.dp", parallel.dp}}) {
+      if (degree == 1) continue;
+      factors.push_back(fmt::format("{} {}", key, degree));
+      keys.emplace_back(key);
+    }
+    keys.insert(keys.end(), {"cluster.nodes", "cluster.gpus_per_node"});
+    found.push_back({"more GPUs than the cluster has", keys,
+                     fmt::format("the layout takes {} GPUs ({}), but the cluster has {}; lower a degree, or set "
+                                 "cluster.nodes = {}",
+                                 with_commas(scenario.gpus_used()), fmt::join(factors, " x "), with_commas(cluster.gpus()),
+                                 ceil_div(scenario.gpus_used(), cluster.gpus_per_node))});
+  }
+  if (scenario.workload.batch % parallel.dp != 0) {
+    found.push_back({"the batch does not divide",
+                     {"parallel.dp", "workload.batch"},
+                     fmt::format("a batch of {} does not divide over dp {}; parallel.dp may be {}",
+                                 scenario.workload.batch, parallel.dp, divisors_of(scenario.workload.batch))});
+  }
+}
+
+void check_heads(const Scenario& scenario, Conflicts& found) {
+  const ModelShape& model = scenario.model;
+  if (model.heads % model.kv_heads != 0) return;  // a fault of the job
+  if (!heads_divide(model.heads, model.kv_heads, scenario.parallel.tp)) {
+    found.push_back({"heads do not divide",
+                     {"parallel.tp", "model.heads", "model.kv_heads"},
+                     fmt::format("{}; parallel.tp may be {}", uneven(model.heads, model.kv_heads, scenario.parallel.tp),
+                                 even_degrees(model.heads, model.kv_heads))});
+    return;
+  }
+  const int heads = scenario.local_heads();
+  const int kv_heads = scenario.local_kv_heads();
+  const int degree = scenario.ulysses.degree;
+  if (!heads_divide(heads, kv_heads, degree) && scenario.ulysses.uneven_heads == UnevenHeads::refuse) {
+    found.push_back(
+        {"heads do not divide",
+         {"ulysses.degree", "model.heads", "model.kv_heads", "parallel.tp", "ulysses.uneven_heads"},
+         fmt::format("{}{}. ulysses.degree may be {}, and ring.degree, which has no rule on heads, can take the other "
+                     "ranks; or set ulysses.uneven_heads = \"pad\"",
+                     scenario.parallel.tp > 1 ? fmt::format("after tp {}, ", scenario.parallel.tp) : "",
+                     uneven(heads, kv_heads, degree), even_degrees(heads, kv_heads))});
+  }
+  if (degree / kv_heads > 1 && scenario.workload.cached_tokens > 0 && scenario.workload.pass != Passes::forward) {
+    found.push_back({"a replicated cache has no backward pass",
+                     {"ulysses.degree", "workload.cached_tokens", "workload.pass", "model.kv_heads"},
+                     fmt::format("over {} ranks the cache's {} are replicated, and their gradients are not summed; set "
+                                 R"(workload.pass = "forward", or ulysses.degree to at most {})",
+                                 degree, counted(kv_heads, "KV head"), kv_heads)});
+  }
+}
+
+void check_ring(const Scenario& scenario, Conflicts& found) {
+  const RingOptions ring = scenario.ring_in_force();
+  if (ring.inner && ring.degree % *ring.inner != 0) {
+    found.push_back({"the inner ring does not divide the ring",
+                     {"ring.inner", "ring.degree"},
+                     fmt::format("inner rings of {} do not fill a ring of {}; ring.inner may be {}", *ring.inner,
+                                 ring.degree, divisors_of(ring.degree))});
+  }
+  if (ring.inner && ring.exchange != RingExchange::p2p) {
+    found.push_back({"only a p2p ring can be double",
+                     {"ring.inner", "ring.exchange"},
+                     R"(only ring.exchange = "p2p" has a double ring; use that, or leave ring.inner out)"});
+  }
+  if (ring.inner && scenario.software.gradient_route == GradientRoute::reverse) {
+    found.push_back({"a double ring has no reverse gradient route",
+                     {"ring.inner", "software.gradient_route"},
+                     "a double ring cannot send its gradients in reverse; leave ring.inner out, or choose another "
+                     "software.gradient_route"});
+  }
+  if (ring.exchange == RingExchange::pass_q && scenario.workload.pass != Passes::forward) {
+    found.push_back({"pass-q has no backward pass",
+                     {"ring.exchange", "workload.pass"},
+                     R"(pass-q is for inference and has no backward pass; set workload.pass = "forward", or use )"
+                     R"("p2p" or "all-gather")"});
+  }
+}
+
+void check_software(const Scenario& scenario, Conflicts& found) {
+  const Software& software = scenario.software;
+  if (software.refusals.empty()) return;
+  const Features features = features_of(scenario);
+  for (const SoftwareRule& rule : software.refusals) {
+    if (!applies(rule, features)) continue;
+    const std::string message = fmt::format("{} {}", software.preset, rule.text);
+    // What follows the semicolon is the advice.
+    found.push_back({message.substr(0, message.find(';')), {"software.preset"}, message});
+  }
+}
+
+}  // namespace
+
+std::vector<Conflict> layout_conflicts(const Scenario& scenario) {
+  Conflicts found;
+  check_size(scenario, found);
+  check_heads(scenario, found);
+  check_ring(scenario, found);
+  check_software(scenario, found);
+  return found;
+}
+
+}  // namespace seqplan

@@ -1,0 +1,245 @@
+#include "model/scenario/load.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "model/base/error.hpp"
+#include "model/base/files.hpp"
+#include "model/base/text.hpp"
+#include "model/scenario/keys.hpp"
+#include "model/scenario/node_settings.hpp"
+#include "model/scenario/presets.hpp"
+#include "model/scenario/readers.hpp"
+#include "model/scenario/rules.hpp"
+
+namespace seqplan {
+namespace {
+
+std::string_view table_of(std::string_view key) { return key.substr(0, key.find('.')); }
+std::string_view last_part_of(std::string_view key) { return key.substr(key.rfind('.') + 1); }
+
+// The keys that an unknown one may have been meant as.
+std::vector<std::string> keys_like(std::string_view unknown) {
+  std::vector<std::string> all;
+  std::vector<std::string> in_other_tables;
+  for (const Key& key : keys()) {
+    all.emplace_back(key.name);
+    if (last_part_of(key.name) == lower_case(last_part_of(unknown))) in_other_tables.emplace_back(key.name);
+  }
+  const std::optional<std::string> close = nearest(unknown, all);
+  if (!close) return in_other_tables;
+  const bool only_table_differs = std::ranges::find(in_other_tables, *close) != in_other_tables.end();
+  const bool has_table = unknown.find('.') != std::string_view::npos;
+  return in_other_tables.empty() || (only_table_differs && has_table) ? std::vector{*close} : in_other_tables;
+}
+
+std::string keys_of_table(std::string_view table) {
+  std::vector<std::string> names;
+  for (const Key& key : keys()) {
+    if (table_of(key.name) == table) names.emplace_back(last_part_of(key.name));
+  }
+  return listed(names, "and");
+}
+
+class Loader {
+ public:
+  Loader(std::filesystem::path path, LayoutIs layout) : path_(std::move(path)), layout_(layout) {}
+
+  Scenario load(Entries user, const std::vector<std::string>& assignments) && {
+    for (const std::string& assignment : assignments) {
+      attempt([&] { std::ranges::move(parse_assignment(assignment), std::back_inserter(user)); });
+    }
+    keep_valid(user);
+    add_presets();
+    for (const Key& key : keys()) resolve(key);
+    describe_node();
+    report(job_conflicts(scenario_));
+    if (layout_ == LayoutIs::fixed) report(layout_conflicts(scenario_));
+    if (!mistakes_.empty()) throw InputError(mistakes_);
+    return std::move(scenario_);
+  }
+
+ private:
+  template <class Step>
+  void attempt(Step step) {
+    try {
+      step();
+    } catch (const InputError& error) {
+      mistakes_.insert(mistakes_.end(), error.mistakes().begin(), error.mistakes().end());
+    }
+  }
+
+  void complain(std::string_view origin, std::string_view key, std::string_view message) {
+    mistakes_.push_back(fmt::format("{}: {}: {}", origin, key, message));
+  }
+
+  void check_format(const Entry& entry) {
+    const auto* format = entry.value.as<Count>();
+    if (format != nullptr && *format > scenario_format) {
+      // Its keys may mean something else, so nothing more can be said about it.
+      throw InputError(fmt::format("{}: format: the scenario has format {}, and this seqplan reads up to {}; upgrade it",
+                                   entry.origin, *format, scenario_format));
+    }
+    if (format == nullptr || *format < 1) {
+      complain(entry.origin, "format", fmt::format("expected {}, not {}", scenario_format, to_text(entry.value)));
+    }
+  }
+
+  void complain_of_unknown(const Entry& entry) {
+    const std::vector<std::string> meant = keys_like(entry.key);
+    unusable_.insert(meant.begin(), meant.end());
+    const std::string siblings = keys_of_table(table_of(entry.key));
+    std::string advice = "`seqplan list keys` shows them all";
+    if (!siblings.empty()) advice = fmt::format("[{}] has {}", table_of(entry.key), siblings);
+    if (!meant.empty() && entry.key != table_of(meant.front())) advice = fmt::format("did you mean {}?", listed(meant));
+    complain(entry.origin, entry.key, fmt::format("there is no such key; {}", advice));
+  }
+
+  // Checks each of the user's entries, also one that a later entry overrides.
+  void keep_valid(const Entries& user) {
+    for (const Entry& entry : user) {
+      const Key* key = key_named(entry.key);
+      if (entry.key == "format") {
+        check_format(entry);
+      } else if (key == nullptr) {
+        complain_of_unknown(entry);
+      } else if (key->is_layout() && lower_case(to_bare_text(entry.value)) == "auto") {
+        std::erase_if(user_, [&](const Entry& earlier) { return earlier.key == entry.key; });
+        scenario_.given.erase(entry.key);
+        automatic_.insert(entry.key);
+      } else {
+        keep_if_valid(*key, entry);
+      }
+    }
+    if (layout_ == LayoutIs::fixed && !automatic_.empty()) {
+      scenario_.notes.push_back(fmt::format("Only `plan` chooses for \"auto\", so the default stands for {}.",
+                                            listed({automatic_.begin(), automatic_.end()}, "and")));
+    }
+  }
+
+  void keep_if_valid(const Key& key, const Entry& entry) {
+    try {
+      Scenario scratch;
+      key.assign(scratch, entry.value);
+      user_.push_back(entry);
+      scenario_.given[entry.key] = entry.origin;
+      automatic_.erase(entry.key);
+    } catch (const BadValue& bad) {
+      complain(entry.origin, entry.key, bad.what());
+      unusable_.insert(entry.key);
+    }
+  }
+
+  // The value of the last layer that has one.
+  [[nodiscard]] std::optional<Value> value_of(const Key& key) const {
+    for (const Entries* layer : {&user_, &presets_}) {
+      if (const Entry* entry = find(*layer, key.name)) return entry->value;
+    }
+    if (key.fallback.kind == Default::Kind::value) return Value{std::string(key.fallback.text)};
+    if (key.fallback.kind == Default::Kind::same_as) return value_of(*key_named(key.fallback.text));
+    return {};
+  }
+
+  Preset add_preset(PresetKind kind, std::string_view key) {
+    const std::optional<Value> name = value_of(*key_named(key));
+    if (!name) return {};
+    Preset preset = load_preset(kind, readers::word(preset_names(kind)).read(*name));
+    presets_.insert(presets_.end(), preset.entries.begin(), preset.entries.end());
+    return preset;
+  }
+
+  void add_presets() {
+    add_preset(PresetKind::model, "model.preset");
+    assign(cluster_preset_, add_preset(PresetKind::cluster, "cluster.preset").entries);
+    add_preset(PresetKind::gpu, "gpu.preset");
+    Preset software = add_preset(PresetKind::software, "software.preset");
+    scenario_.software.refusals = std::move(software.refusals);
+    scenario_.software.flags = std::move(software.flags);
+  }
+
+  void resolve(const Key& key) {
+    if (const std::optional<Value> value = value_of(key)) {
+      key.assign(scenario_, *value);
+      return;
+    }
+    if (key.fallback.kind == Default::Kind::absent) return;
+    if (key.name == "cluster.gpus_per_node" && scenario_.given.contains("intranode.topology")) return;
+    // Where the key or its preset was mistyped, that mistake is the one to mend.
+    const std::string_view provider = key.fallback.text;
+    const bool explained = std::ranges::any_of(unusable_, [&](const std::string& bad) {
+      return bad == key.name || (bad.ends_with(".preset") && provider.find(bad) != std::string_view::npos);
+    });
+    if (key.fallback.kind == Default::Kind::required && !explained) {
+      complain(path_.string(), key.name,
+               fmt::format("missing; give it ({}){}{}", key.expects, provider.empty() ? "" : ", or set ", provider));
+    }
+    unusable_.emplace(key.name);
+  }
+
+  void describe_node() {
+    const auto topology = scenario_.given.find("intranode.topology");
+    if (topology == scenario_.given.end()) {
+      reconcile_with_preset(scenario_, cluster_preset_);
+      return;
+    }
+    try {
+      const std::filesystem::path folder = topology->second == "--set" ? "" : path_.parent_path();
+      apply_topology(scenario_, folder / scenario_.intranode.topology);
+    } catch (const InputError& error) {
+      complain(topology->second, topology->first, error.what());
+      unusable_.emplace("cluster.gpus_per_node");
+    }
+  }
+
+  // A rule about a key whose value is not known would only mislead.
+  [[nodiscard]] bool rests_on_mistake(const Conflict& conflict) const {
+    if (conflict.keys.front() == "software.preset") {
+      return std::ranges::any_of(unusable_, [](const std::string& bad) {
+        return key_named(bad)->is_layout() || table_of(bad) == "mask" || table_of(bad) == "model" || bad == "workload.pass";
+      });
+    }
+    return std::ranges::any_of(conflict.keys, [&](std::string_view key) { return unusable_.contains(key); });
+  }
+
+  void report(const std::vector<Conflict>& conflicts) {
+    for (const Conflict& conflict : conflicts) {
+      if (rests_on_mistake(conflict)) continue;
+      const auto given =
+          std::ranges::find_if(conflict.keys, [&](std::string_view key) { return scenario_.given.contains(key); });
+      if (given == conflict.keys.end()) {
+        complain(path_.string(), conflict.keys.front(), conflict.message);
+      } else {
+        complain(scenario_.given.find(*given)->second, *given, conflict.message);
+      }
+    }
+  }
+
+  std::filesystem::path path_;
+  LayoutIs layout_;
+  Entries presets_;
+  Entries user_;
+  Scenario scenario_;
+  Scenario cluster_preset_;
+  std::set<std::string, std::less<>> unusable_;
+  std::set<std::string, std::less<>> automatic_;
+  std::vector<std::string> mistakes_;
+};
+
+}  // namespace
+
+Scenario load_scenario(const std::filesystem::path& path, const std::vector<std::string>& assignments, LayoutIs layout) {
+  return parse_scenario(read_text_file(path), path, assignments, layout);
+}
+
+Scenario parse_scenario(std::string_view text, const std::filesystem::path& path,
+                        const std::vector<std::string>& assignments, LayoutIs layout) {
+  return Loader(path, layout).load(parse_toml(text, path.string()), assignments);
+}
+
+void assign(Scenario& scenario, const Entries& settings) {
+  for (const Entry& setting : settings) key_named(setting.key)->assign(scenario, setting.value);
+}
+
+}  // namespace seqplan

@@ -1,0 +1,26 @@
+// Layers defaults, presets, a file and --set into a Scenario.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/scenario/document.hpp"
+#include "model/scenario/scenario.hpp"
+
+namespace seqplan {
+
+// `plan` chooses the layout itself, so it leaves the layout's rules to each candidate.
+enum class LayoutIs : std::uint8_t { fixed, open };
+
+// Both throw one InputError with every mistake. `path` names the text in messages, and anchors the paths in it.
+Scenario load_scenario(const std::filesystem::path& path, const std::vector<std::string>& assignments, LayoutIs layout);
+Scenario parse_scenario(std::string_view text, const std::filesystem::path& path,
+                        const std::vector<std::string>& assignments, LayoutIs layout);
+
+// Sets keys whose values are known to be good.
+void assign(Scenario& scenario, const Entries& settings);
+
+}  // namespace seqplan

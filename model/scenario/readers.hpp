@@ -1,0 +1,58 @@
+// Turns a TOML value into a typed one, or says what would work instead.
+#pragma once
+
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "model/scenario/document.hpp"
+#include "model/workload/mask.hpp"
+
+namespace seqplan {
+
+// Its message follows the key's name: "ring.degree: " + what().
+struct BadValue : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+template <class T>
+struct Reader {
+  std::string expects;  // for the reference: "true or false"
+  std::function<T(const Value&)> read;
+};
+
+namespace readers {
+
+constexpr Count most_tokens = Count{1} << 30;
+
+Reader<bool> flag();
+Reader<std::string> text();
+Reader<int> whole(int least, int most);
+Reader<double> number(double least, double most);
+Reader<Count> tokens(Count least);  // 4096, "128k", "1M"
+Reader<std::vector<Count>> lengths();
+Reader<std::vector<int>> sides();
+Reader<BlockTable> block_table();
+Reader<Bytes> size(Count least);
+Reader<Bandwidth> bandwidth();
+Reader<FlopRate> flop_rate();
+Reader<Seconds> duration();
+
+// One of `names`, spelled as there. Letter case does not matter, and '_' or ' ' may stand for '-'.
+Reader<std::string> word(std::vector<std::string> names);
+
+template <class T>
+Reader<T> choice(const std::vector<std::pair<std::string, T>>& options) {
+  std::vector<std::string> names;
+  names.reserve(options.size());
+  for (const auto& option : options) names.push_back(option.first);
+  const Reader<std::string> name = word(names);
+  return {name.expects, [=](const Value& value) {
+            return std::ranges::find(options, name.read(value), &std::pair<std::string, T>::first)->second;
+          }};
+}
+
+}  // namespace readers
+}  // namespace seqplan

@@ -1,0 +1,29 @@
+// The rules that hold between keys.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/scenario/scenario.hpp"
+
+namespace seqplan {
+
+struct Conflict {
+  std::string reason;                  // a few words, by which `plan` counts what it rejects
+  std::vector<std::string_view> keys;  // those involved, the likeliest culprit first
+  std::string message;                 // what is wrong, and what would work
+};
+
+// Faults of the job or the cluster, which no layout can mend.
+std::vector<Conflict> job_conflicts(const Scenario& scenario);
+
+// Why this layout cannot run that job, on that cluster and software.
+std::vector<Conflict> layout_conflicts(const Scenario& scenario);
+
+// Whether `ranks` ranks get equal shares of the heads, with KV heads replicated if there are too few.
+constexpr bool heads_divide(int heads, int kv_heads, int ranks) {
+  return heads % ranks == 0 && (kv_heads % ranks == 0 || ranks % kv_heads == 0);
+}
+
+}  // namespace seqplan

@@ -1,0 +1,45 @@
+// Blocks that travel round a circle of ranks. Each hop is posted before the work on the block that it carries, and
+// hides under it.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "model/strategy/kernels.hpp"
+
+namespace seqplan {
+
+// Tensors with the same tokens that travel together. Empty where no block came.
+using Block = std::vector<View>;
+
+struct Circle {
+  Group group;
+  int index = 0;  // of this rank in the group
+  Stream channel = Stream::ring;
+  Block labels;  // gives arriving blocks their roles, dtype and heads
+
+  // Of the block that starts at a member.
+  std::function<Tokens(int start)> tokens;
+  std::function<int(int start)> hops;
+
+  int direction = 1;
+
+  [[nodiscard]] int member(int from, int distance) const {
+    return ((from + distance * direction) % group.size + group.size) % group.size;
+  }
+  // Where the block started that is here after `step` hops.
+  [[nodiscard]] int start_of(int step) const { return member(index, -step); }
+};
+
+void circulate(ProgramBuilder& program, const Circle& circle, Block first,
+               const std::function<void(const Block&, int step)>& visit);
+
+using KvShares = std::vector<KvShare>;
+
+// Circulates KV blocks with their gradients one step behind. Returns the shares that make up the gradient of the
+// block that started here, or under GradientRoute::reverse of the block that ends here.
+KvShares circulate_with_gradients(ProgramBuilder& program, const Circle& circle, Block first, GradientRoute route,
+                                  Dtype wire, const std::function<KvShares(const Block&, int step)>& visit);
+
+}  // namespace seqplan

@@ -1,0 +1,122 @@
+// All-gather: each rank fetches the whole sequence's KV, a few heads at a time, and needs no merge.
+// Each gather hides under the kernel on the heads before it; the first is exposed.
+#include "model/strategy/kernels.hpp"
+#include "model/strategy/ring.hpp"
+
+namespace seqplan {
+namespace {
+
+class Gatherer {
+ public:
+  Gatherer(ProgramBuilder& program, const Ring& ring, const Qkv& qkv)
+      : program_(program),
+        ring_(ring),
+        qkv_(qkv),
+        by_rank_(concatenated(ring.group.size, [&](int position) { return ring.sharding.keys(position); })) {}
+
+  // Calls visit(query heads, KV) for each group of heads.
+  void for_each_group(const std::function<void(Range, const Kv&)>& visit) const {
+    const Range all = qkv_.k.heads;
+    const Count group = ring_.heads_per_gather.value_or(all.size());
+    const Count queries_each = qkv_.q.heads.size() / all.size();
+    Kv next = gather(overlap(all, {0, group}));
+    for (Count first = 0; first < all.end; first += group) {
+      const Range heads = overlap(all, {first, first + group});
+      const Kv gathered = next;
+      if (heads.end < all.end) next = gather(overlap(all, heads.shifted(group)));
+      visit({heads.begin * queries_each, heads.end * queries_each}, {in_order(gathered.k), in_order(gathered.v)});
+    }
+  }
+
+  // As PyTorch does by default: the gather hides under the rank's own block, and the others follow one by one.
+  [[nodiscard]] Output attend_block_by_block() const {
+    const int size = ring_.group.size;
+    const Kv gathered = gather(qkv_.k.heads);
+    RunningOutput running(program_, qkv_.q, ring_.software.merge);
+    running.attend_to({qkv_.k, qkv_.v});
+    for (int step = 1; step < size; ++step) {
+      const int owner = (ring_.position + size - step) % size;
+      running.attend_to({program_.part(gathered.k, owner, size), program_.part(gathered.v, owner, size)});
+    }
+    return running.finish();
+  }
+
+  // From gradients for the whole sequence to their sums for this rank's tokens.
+  [[nodiscard]] Kv reduce_scatter(const Kv& whole) const {
+    const auto route = [&](const View& gradient) {
+      const Role role = program_.role(gradient);
+      const Heads heads = program_.heads(gradient);
+      const View send = reorders() ? program_.copy("reorder", {gradient}, program_.buffer(role, ring_.grad_dtype, heads, by_rank_))
+                                   : program_.converted(gradient, ring_.grad_dtype);
+      return std::pair(send, program_.buffer(role, ring_.grad_dtype, heads, program_.tokens(qkv_.k)));
+    };
+    const std::vector tensors{route(whole.k), route(whole.v)};
+    program_.post("dK/dV reduce-scatter", Stream::ring, Pattern::reduce_scatter, ring_.group, tensors);
+    return {tensors[0].second, tensors[1].second};
+  }
+
+ private:
+  [[nodiscard]] Kv gather(Range heads) const {
+    const auto route = [&](const View& own) {
+      const Role role = program_.role(own);
+      const View some = own.with_heads(heads);
+      const View send = some == own ? own : program_.copy("pack", {some}, program_.buffer_like(some, role));
+      return std::pair(send, program_.buffer(role, program_.dtype(own), program_.heads(some), by_rank_));
+    };
+    const std::vector tensors{route(qkv_.k), route(qkv_.v)};
+    program_.post("KV all-gather", Stream::ring, Pattern::all_gather, ring_.group, tensors);
+    return {tensors[0].second, tensors[1].second};
+  }
+
+  // Zigzag chunks arrive out of order, and one causal kernel needs them in order.
+  [[nodiscard]] bool reorders() const { return ring_.sharding.layout() == RingLayout::zigzag; }
+
+  [[nodiscard]] View in_order(const View& gathered) const {
+    if (!reorders()) return gathered;
+    const Tokens sequence{{0, program_.attention().keys().size()}};
+    return program_.copy("reorder", {gathered},
+                         program_.buffer(program_.role(gathered), program_.dtype(gathered), program_.heads(gathered), sequence));
+  }
+
+  ProgramBuilder& program_;
+  const Ring& ring_;
+  Qkv qkv_;
+  Tokens by_rank_;
+};
+
+Qkv backward(ProgramBuilder& program, const Gatherer& gatherer, const Qkv& qkv, const Output& output, const View& d_o) {
+  const View dq = program.buffer_like(qkv.q, Role::dq);
+  std::vector<View> dk;
+  std::vector<View> dv;
+  gatherer.for_each_group([&](Range heads, const Kv& kv) {
+    const Kv whole{program.buffer_like(kv.k, Role::dk), program.buffer_like(kv.v, Role::dv)};
+    program.launch("attention", AttendBackward{qkv.q.with_heads(heads), kv.k, kv.v, output.o.with_heads(heads),
+                                               output.lse.with_heads(heads), d_o.with_heads(heads),
+                                               dq.with_heads(heads), whole.k, whole.v});
+    const Kv own = gatherer.reduce_scatter(whole);
+    dk.push_back(own.k);
+    dv.push_back(own.v);
+  });
+  return {dq, program.copy("join", dk, program.buffer_like(qkv.k, Role::dk)),
+          program.copy("join", dv, program.buffer_like(qkv.v, Role::dv))};
+}
+
+Output forward(ProgramBuilder& program, const Gatherer& gatherer, const View& q) {
+  const Output output = new_output(program, q);
+  gatherer.for_each_group([&](Range heads, const Kv& kv) {
+    program.launch("attention",
+                   Attend{q.with_heads(heads), kv.k, kv.v, output.o.with_heads(heads), output.lse.with_heads(heads)});
+  });
+  return output;
+}
+
+}  // namespace
+
+Attended gather_kv(ProgramBuilder& program, const Ring& ring, const Qkv& qkv) {
+  const Gatherer gatherer(program, ring, qkv);
+  const Output output =
+      ring.software.gathers_then_loops ? gatherer.attend_block_by_block() : forward(program, gatherer, qkv.q);
+  return {output.o, [=, &program](const View& d_o) { return backward(program, gatherer, qkv, output, d_o); }};
+}
+
+}  // namespace seqplan

@@ -1,0 +1,45 @@
+// Which tokens each rank holds.
+#pragma once
+
+#include "model/scenario/scenario.hpp"
+
+namespace seqplan {
+
+// Every position of the ring holds equally many rows of each kind, filled up with padding.
+class Sharding {
+ public:
+  Sharding(const Attention& attention, RingLayout layout, int positions, Count padded_length);
+
+  [[nodiscard]] RingLayout layout() const { return layout_; }
+  [[nodiscard]] int positions() const { return positions_; }
+  [[nodiscard]] Count padding() const { return padded_length_ - new_.size(); }
+
+  [[nodiscard]] Tokens cached(int position) const;
+  [[nodiscard]] Tokens new_tokens(int position) const;
+  [[nodiscard]] Tokens text(int position) const;
+
+  // New and then text tokens. The keys have the cached ones in front.
+  [[nodiscard]] Tokens queries(int position) const;
+  [[nodiscard]] Tokens keys(int position) const;
+
+ private:
+  [[nodiscard]] Tokens even_share(Range all, int position) const;
+  [[nodiscard]] Tokens stripe(Range all, int position) const;
+
+  RingLayout layout_;
+  int positions_;
+  Count padded_length_;
+  Range cached_;
+  Range new_;
+  Range text_;
+};
+
+// What `tokens_of(index)` gives for each index below `count`, one after another.
+template <class TokensOf>
+Tokens concatenated(int count, TokensOf tokens_of) {
+  Tokens all;
+  for (int index = 0; index < count; ++index) all.append(tokens_of(index));
+  return all;
+}
+
+}  // namespace seqplan

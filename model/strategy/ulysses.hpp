@@ -1,0 +1,29 @@
+// Ulysses: an all-to-all trades each rank's tokens of every head for all tokens of a few heads, any inner attention
+// runs on those, and another all-to-all brings the output back. With one rank, only the inner attention is left.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "model/strategy/head_chunks.hpp"
+#include "model/strategy/reshard.hpp"
+#include "model/strategy/strategy.hpp"
+
+namespace seqplan {
+
+using HomeQkv = std::array<Home, 3>;
+
+class Ulysses {
+ public:
+  Ulysses(const Resharder& resharder, const std::vector<HeadChunk>& chunks) : resharder_(resharder), chunks_(chunks) {}
+
+  Home forward(const HomeQkv& qkv, const Strategy& inner);
+  [[nodiscard]] HomeQkv backward(const Home& d_o) const;
+
+ private:
+  const Resharder& resharder_;
+  const std::vector<HeadChunk>& chunks_;
+  std::vector<Attended> attended_;
+};
+
+}  // namespace seqplan
