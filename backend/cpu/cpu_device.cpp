@@ -1,0 +1,91 @@
+#include "backend/cpu/cpu_device.hpp"
+
+#include <algorithm>
+
+#include "backend/cpu/elementwise.hpp"
+#include "backend/cpu/exchange.hpp"
+#include "backend/cpu/flash_attention.hpp"
+#include "model/base/overloaded.hpp"
+
+namespace seqplan {
+namespace {
+
+constexpr Bytes fp32(sizeof(float));
+
+Count elements_of(const Program& program, const View& view) {
+  return view.cells() * program.batch * program.buffer(view).width;
+}
+
+// Four blocks of scores and two that Eigen packs, and about as many blocks of rows.
+template <class Kernel>
+Bytes attention_blocks(const Program& program, const Kernel& kernel) {
+  const Count side = std::min(score_block, std::max(kernel.q.rows.size(), kernel.k.rows.size()));
+  return fp32 * (6 * side * (side + std::max(program.buffer(kernel.k).width, program.buffer(kernel.v).width)));
+}
+
+Bytes scratch_for(const Program& program, const Action& action) {
+  return std::visit(
+      Overloaded{[&](const Attend& op) { return attention_blocks(program, op); },
+                 [&](const AttendBackward& op) {
+                   const Count widths = program.buffer(op.k).width + program.buffer(op.v).width;
+                   return attention_blocks(program, op) + fp32 * (op.k.rows.size() * widths);
+                 },
+                 [&](const Copy& op) { return Bytes(sizeof(Count)) * (op.to.rows.size() * (std::ssize(op.from) + 4)); },
+                 [&](const Exchange& op) {
+                   Bytes staging;
+                   if (op.pattern != Pattern::reduce_scatter) return staging;
+                   for (const Message& message : op.sends) staging += program.bytes(message.view);
+                   return staging;
+                 },
+                 [](const auto&) { return Bytes(); }},
+      action);
+}
+
+}  // namespace
+
+Bytes CpuDevice::memory_for(const Program& program) {
+  constexpr Bytes touched_stack(Count{64} * 1024);
+  Bytes slots;
+  for (const Slot& slot : program.slots) slots += slot.size;
+  Bytes scratch;
+  for (const View& view : program.inputs) scratch = std::max(scratch, fp32 * elements_of(program, view));
+  for (const Operation& op : program.operations) scratch = std::max(scratch, scratch_for(program, op.action));
+  return slots + scratch + touched_stack;
+}
+
+void CpuDevice::store(const View& view, std::span<const float> values) {
+  const int width = memory_->width(view);
+  memory_->for_each_place(view, [&](Place place) {
+    memory_->write(view, place, values.first(width));
+    values = values.subspan(width);
+  });
+}
+
+std::vector<float> CpuDevice::load(const View& view) const {
+  const int width = memory_->width(view);
+  std::vector<float> values(elements_of(memory_->program(), view));
+  std::span<float> rest = values;
+  memory_->for_each_place(view, [&](Place place) {
+    memory_->read(view, place, rest.first(width));
+    rest = rest.subspan(width);
+  });
+  return values;
+}
+
+Count CpuDevice::attend(const Attend& kernel, const std::vector<Tile>& tiles) {
+  return run_attend(*memory_, kernel, tiles);
+}
+
+Count CpuDevice::attend_backward(const AttendBackward& kernel, const std::vector<Tile>& tiles) {
+  return run_attend_backward(*memory_, kernel, tiles);
+}
+
+void CpuDevice::merge(const Merge& kernel) { run_merge(*memory_, kernel); }
+void CpuDevice::accumulate(const Accumulate& kernel) { run_accumulate(*memory_, kernel); }
+void CpuDevice::copy(const CopyMap& kernel) { run_copy(*memory_, kernel); }
+
+Tally CpuDevice::exchange(const Exchange& exchange, Stream channel) {
+  return run_exchange(*memory_, fabric_, rank_, exchange, channel);
+}
+
+}  // namespace seqplan

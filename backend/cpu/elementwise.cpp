@@ -1,0 +1,67 @@
+#include "backend/cpu/elementwise.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "backend/elements/merge.hpp"
+
+namespace seqplan {
+namespace {
+
+void add(std::span<const float> values, std::span<float> sum) {
+  std::ranges::transform(sum, values, sum.begin(), std::plus<>());
+}
+
+void gather(const Memory& memory, const CopyMap& kernel, Place to, std::span<float> scratch, std::span<float> result) {
+  std::ranges::fill(result, 0.0F);
+  for (const CopySource& source : kernel.from) {
+    for (const Count row : source.rows.of(to.row)) {
+      for (const Count head : source.heads.of(to.head)) {
+        memory.read(source.view, {row, to.sequence, head}, scratch);
+        add(scratch, result);
+        if (!kernel.sums) return;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void run_merge(Memory& memory, const Merge& kernel) {
+  std::vector<float> running(memory.width(kernel.o));
+  std::vector<float> partial(running.size());
+  memory.for_each_place(kernel.o, [&](Place place) {
+    float running_lse = 0;
+    float partial_lse = 0;
+    memory.read(kernel.lse, place, {&running_lse, 1});
+    memory.read(kernel.partial_lse, place, {&partial_lse, 1});
+    memory.read(kernel.o, place, running);
+    memory.read(kernel.partial_o, place, partial);
+    const MergeWeights weights = merge_weights(running_lse, partial_lse);
+    for (std::size_t i = 0; i < running.size(); ++i) running[i] = merged(weights, running[i], partial[i]);
+    memory.write(kernel.o, place, running);
+    memory.write(kernel.lse, place, {&weights.lse, 1});
+  });
+}
+
+void run_accumulate(Memory& memory, const Accumulate& kernel) {
+  std::vector<float> sum(memory.width(kernel.into));
+  std::vector<float> share(sum.size());
+  memory.for_each_place(kernel.into, [&](Place place) {
+    memory.read(kernel.into, place, sum);
+    memory.read(kernel.from, place, share);
+    add(share, sum);
+    memory.write(kernel.into, place, sum);
+  });
+}
+
+void run_copy(Memory& memory, const CopyMap& kernel) {
+  std::vector<float> result(memory.width(kernel.to));
+  std::vector<float> scratch(result.size());
+  memory.for_each_place(kernel.to, [&](Place place) {
+    gather(memory, kernel, place, scratch, result);
+    memory.write(kernel.to, place, result);
+  });
+}
+
+}  // namespace seqplan

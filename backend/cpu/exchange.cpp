@@ -1,0 +1,90 @@
+#include "backend/cpu/exchange.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <stdexcept>
+
+#include "backend/elements/vectors.hpp"
+
+namespace seqplan {
+namespace {
+
+void require_well_formed(const Exchange& collective, int rank) {
+  const Group& group = collective.group;
+  if (group.stride < 1 || rank < group.first || group.index_of(rank) >= group.size ||
+      group.rank(group.index_of(rank)) != rank) {
+    throw std::invalid_argument("the rank is no member of the group");
+  }
+  if (collective.sends.size() != collective.receives.size()) {
+    throw std::invalid_argument("a collective needs a receive for each send");
+  }
+}
+
+// One parcel for each member and message: its part of the view if `cut`, or else all of it.
+std::vector<Parcel> for_members(Memory& memory, const Group& group, const std::vector<Message>& messages, bool cut) {
+  std::vector<Parcel> parcels;
+  for (const Message& message : messages) {
+    const View& view = message.view;
+    for (int member = 0; member < group.size; ++member) {
+      const View part =
+          cut && view.cells() > 0 ? part_of(memory.program().buffer(view), view, member, group.size) : view;
+      parcels.push_back({group.rank(member), memory.bytes(part)});
+    }
+  }
+  return parcels;
+}
+
+std::vector<Parcel> for_peers(Memory& memory, const std::vector<Message>& messages) {
+  std::vector<Parcel> parcels;
+  parcels.reserve(messages.size());
+  for (const Message& message : messages) parcels.push_back({message.peer, memory.bytes(message.view)});
+  return parcels;
+}
+
+// Adds in fp32 in the members' order, whenever their shares came, so that a run can be repeated bit for bit.
+void sum_into(Memory& memory, const View& view, std::span<const Parcel> shares) {
+  const Buffer& buffer = memory.program().buffer(view);
+  const std::span<std::byte> result = memory.bytes(view);
+  std::vector<float> sum(buffer.width);
+  std::vector<float> values(buffer.width);
+  for (Count offset = 0; offset < std::ssize(result); offset += vector_bytes(buffer.dtype, buffer.width).value()) {
+    std::ranges::fill(sum, 0.0F);
+    for (const Parcel& share : shares) {
+      decode_vector(buffer.dtype, &share.bytes[offset], buffer.width, values.data());
+      std::ranges::transform(sum, values, sum.begin(), std::plus<>());
+    }
+    encode_vector(buffer.dtype, sum.data(), buffer.width, &result[offset]);
+  }
+}
+
+Tally reduce_scatter(Memory& memory, Fabric& fabric, int rank, const Exchange& exchange, Stream channel) {
+  const Group& group = exchange.group;
+  Transfer transfer{channel, exchange.pattern, for_members(memory, group, exchange.sends, true),
+                    for_members(memory, group, exchange.receives, false)};
+  std::vector<std::vector<std::byte>> staging;
+  staging.reserve(transfer.receives.size());
+  for (Parcel& share : transfer.receives) share.bytes = staging.emplace_back(share.bytes.size());
+
+  const Tally moved = fabric.transfer(rank, transfer);
+  for (std::size_t i = 0; i < exchange.receives.size(); ++i) {
+    sum_into(memory, exchange.receives[i].view, std::span(transfer.receives).subspan(i * group.size, group.size));
+  }
+  return moved;
+}
+
+}  // namespace
+
+Tally run_exchange(Memory& memory, Fabric& fabric, int rank, const Exchange& exchange, Stream channel) {
+  const Pattern pattern = exchange.pattern;
+  if (pattern == Pattern::send_receive) {
+    return fabric.transfer(rank,
+                           {channel, pattern, for_peers(memory, exchange.sends), for_peers(memory, exchange.receives)});
+  }
+  require_well_formed(exchange, rank);
+  if (pattern == Pattern::reduce_scatter) return reduce_scatter(memory, fabric, rank, exchange, channel);
+  return fabric.transfer(
+      rank, {channel, pattern, for_members(memory, exchange.group, exchange.sends, pattern == Pattern::all_to_all),
+             for_members(memory, exchange.group, exchange.receives, true)});
+}
+
+}  // namespace seqplan

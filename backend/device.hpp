@@ -1,0 +1,51 @@
+// What the executor needs of one rank's hardware.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backend/copy_map.hpp"
+#include "model/schedule/schedule.hpp"
+
+namespace seqplan {
+
+// Kernels go to the compute stream and exchanges to their channel. Either may return before it has run.
+// A device reports a failure by throwing.
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  Device(Device&&) = delete;
+  Device& operator=(Device&&) = delete;
+  virtual ~Device() = default;
+
+  // Allocates the program's slots. All later views are of this program, which must outlive their use.
+  virtual void allocate(const Program& program) = 0;
+
+  // Between the host and an idle device. The host's values are in the order [row][batch][head][width].
+  virtual void store(const View& view, std::span<const float> values) = 0;
+  [[nodiscard]] virtual std::vector<float> load(const View& view) const = 0;
+
+  // Both return the unmasked pairs that they compute, over the batch and the query heads that are not padding.
+  virtual Count attend(const Attend& kernel, const std::vector<Tile>& tiles) = 0;
+  virtual Count attend_backward(const AttendBackward& kernel, const std::vector<Tile>& tiles) = 0;
+  virtual void merge(const Merge& kernel) = 0;
+  virtual void accumulate(const Accumulate& kernel) = 0;
+  virtual void copy(const CopyMap& kernel) = 0;
+
+  // Returns the bytes that it sends to and receives from other ranks.
+  virtual Tally exchange(const Exchange& exchange, Stream channel) = 0;
+
+  // `operation` is the last thing issued to `stream`.
+  virtual void record(int operation, Stream stream) = 0;
+  // Whatever is issued to `stream` from now on starts after the recorded `operation` has ended.
+  virtual void wait(int operation, Stream stream) = 0;
+
+  // Returns once all that was issued has ended.
+  virtual void finish() = 0;
+  // Returns once every rank has called it.
+  virtual void barrier() = 0;
+};
+
+}  // namespace seqplan

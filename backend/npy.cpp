@@ -1,0 +1,38 @@
+#include "backend/npy.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <cstdint>
+#include <string_view>
+
+namespace seqplan {
+namespace {
+
+void append_little_endian(std::string& file, std::uint32_t value, int bytes) {
+  for (int byte = 0; byte < bytes; ++byte) file += static_cast<char>((value >> (8 * byte)) & 0xff);
+}
+
+}  // namespace
+
+std::string to_npy(const Tensor& tensor) {
+  constexpr std::string_view magic_and_version("\x93NUMPY\x01\x00", 8);
+  constexpr int length_bytes = 2;
+  constexpr Count prefix = std::ssize(magic_and_version) + length_bytes;
+  constexpr Count alignment = 64;
+
+  const Shape& shape = tensor.shape;
+  std::string header = fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}, {}, {}), }}",
+                                   shape.batch, shape.tokens.size(), shape.heads, shape.width);
+  header.resize(round_up(prefix + std::ssize(header) + 1, alignment) - prefix, ' ');
+  header.back() = '\n';
+
+  std::string file(magic_and_version);
+  file.reserve(prefix + header.size() + tensor.values.size() * sizeof(float));
+  append_little_endian(file, static_cast<std::uint32_t>(header.size()), length_bytes);
+  file += header;
+  for (const float value : tensor.values) append_little_endian(file, std::bit_cast<std::uint32_t>(value), sizeof value);
+  return file;
+}
+
+}  // namespace seqplan

@@ -1,0 +1,18 @@
+// Plain attention in fp64, pair by pair from Mask::allows. It shares no code with the kernels or the tiles.
+#pragma once
+
+#include "backend/tensor.hpp"
+
+namespace seqplan {
+
+struct Reference {
+  std::map<Role, BasicTensor<double>> outputs;  // O and, unless the pass is forward, dQ, dK and dV
+
+  // About the norm that each output has for N(0,1) inputs if nothing in it cancels: sqrt(v_head_dim * sum of p^2)
+  // over all softmax weights p. Rounding errors are in proportion to this even where the output itself is 0.
+  double typical_norm = 0;
+};
+
+Reference reference_attention(const Attention& attention, const Tensors& inputs);
+
+}  // namespace seqplan
