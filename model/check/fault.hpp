@@ -1,0 +1,75 @@
+// What the checker finds, and how its stages report it.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace seqplan {
+
+enum class FaultKind : std::uint8_t {
+  malformed,      // a program breaks the schedule's own rules
+  unmatched,      // an exchange has no counterpart, or disagrees with it
+  deadlock,       // exchanges wait for each other
+  race,           // two uses of the same memory are not ordered
+  wrong_data,     // a kernel is given something other than what its labels say
+  missing_pair,   // a result lacks an unmasked pair: an output, or the O or LSE that a backward kernel is given
+  repeated_pair,  // such a result counts a pair more than once
+  not_home        // an input is on no rank, or a result does not reach the rank that has its input
+};
+
+std::string_view name_of(FaultKind kind);
+
+struct Fault {
+  FaultKind kind = FaultKind::malformed;
+  std::string message;
+};
+
+namespace checking {
+
+// Ends the check of one subject, since what follows a fault is mostly its echo.
+class Objection : public std::runtime_error {
+ public:
+  Objection(FaultKind kind, const std::string& reason) : std::runtime_error(reason), kind_(kind) {}
+  [[nodiscard]] FaultKind kind() const { return kind_; }
+
+ private:
+  FaultKind kind_;
+};
+
+template <class... Args>
+[[noreturn]] void object(FaultKind kind, fmt::format_string<Args...> reason, Args&&... args) {
+  throw Objection(kind, fmt::format(reason, std::forward<Args>(args)...));
+}
+
+// The first few faults.
+class Faults {
+ public:
+  void add(FaultKind kind, std::string message);
+
+  // Runs `check`, and records its objection, if it has one, against `subject`.
+  template <class Check>
+  void examine(std::string_view subject, const Check& check) {
+    if (list_.size() == most) return;
+    try {
+      check();
+    } catch (const Objection& objection) {
+      add(objection.kind(), fmt::format("{}: {}", subject, objection.what()));
+    }
+  }
+
+  [[nodiscard]] bool any() const { return !list_.empty(); }
+  [[nodiscard]] const std::vector<Fault>& list() const { return list_; }
+
+ private:
+  static constexpr std::size_t most = 8;
+  std::vector<Fault> list_;
+};
+
+}  // namespace checking
+}  // namespace seqplan

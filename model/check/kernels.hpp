@@ -1,0 +1,16 @@
+// What each kernel does to symbolic memory. A kernel goes by its buffers' labels, so each cell that it reads must hold
+// what its label says.
+#pragma once
+
+#include "model/check/contributions.hpp"
+#include "model/check/memory.hpp"
+
+namespace seqplan::checking {
+
+// Runs operation `index` of the memory's program, or objects.
+void run_kernel(const Attention& attention, int index, Memory& memory, Contributions& contributions);
+
+// Objects unless the cell holds a complete result, with each unmasked pair exactly once.
+void check_final(const Memory& memory, Place place, FaultKind if_mislabelled, Contributions& contributions);
+
+}  // namespace seqplan::checking

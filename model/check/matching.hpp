@@ -1,0 +1,48 @@
+// Pairs each send with its receive, as the communicators would.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/check/fault.hpp"
+#include "model/schedule/program.hpp"
+
+namespace seqplan::checking {
+
+struct OperationId {
+  int rank = 0;
+  int index = 0;
+
+  [[nodiscard]] const Operation& in(const std::vector<Program>& programs) const {
+    return programs[rank].operations[index];
+  }
+  [[nodiscard]] std::string describe(const std::vector<Program>& programs) const {
+    return programs[rank].describe(index);
+  }
+  bool operator==(const OperationId&) const = default;
+};
+
+// One contiguous stretch of a rank's memory, and the exchange that sends or receives it.
+struct Endpoint {
+  OperationId operation;
+  View view;
+};
+
+struct Transfer {
+  Endpoint from;
+  Endpoint to;
+  bool adds = false;  // to what an earlier transfer of the same meeting brought
+};
+
+// A message or a collective. It moves once all its members have started, and none of them ends before it has.
+struct Meeting {
+  std::vector<OperationId> members;
+  std::vector<Transfer> transfers;
+};
+
+// First in, first out between two ranks, or within a group, on each channel.
+std::vector<Meeting> match_exchanges(const std::vector<Program>& programs, Faults& faults);
+
+void check_rounds(const std::vector<Program>& programs, const std::vector<Meeting>& meetings, Faults& faults);
+
+}  // namespace seqplan::checking
