@@ -6,9 +6,9 @@ endif()
 # Designated initialisers leave members at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers)
 
-# GCC 12 sees overlapping copies in std::string that are not there (GCC bug 105329).
+# GCC 12 sees faults inside std::string and std::variant that are not there.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict)
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
 
 if(SEQPLAN_WERROR)

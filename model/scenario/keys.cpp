@@ -211,7 +211,7 @@ void add_ulysses(const KeysOf<UlyssesOptions>& add) {
 
 void add_ring(const KeysOf<RingOptions>& add) {
   using T = RingOptions;
-  add("ring.degree", &T::degree, whole(1, 1 << 16), is("1"), "Ranks that each keep a share of the tokens");
+  add("ring.degree", &T::degree, whole(1, most_ring_ranks), is("1"), "Ranks that each keep a share of the tokens");
   add("ring.layout", &T::layout,
       choice<RingLayout>(
           {{"zigzag", RingLayout::zigzag}, {"contiguous", RingLayout::contiguous}, {"striped", RingLayout::striped}}),
@@ -220,7 +220,7 @@ void add_ring(const KeysOf<RingOptions>& add) {
       choice<RingExchange>(
           {{"p2p", RingExchange::p2p}, {"all-gather", RingExchange::all_gather}, {"pass-q", RingExchange::pass_q}}),
       is("p2p"), "Pass KV from rank to rank, gather it, or pass Q");
-  add("ring.inner", &T::inner, whole(1, 1 << 16), absent("`degree`"), "p2p: the size of a double ring's inner rings");
+  add("ring.inner", &T::inner, whole(1, most_ring_ranks), absent("`degree`"), "p2p: the size of a double ring's inner rings");
   add("ring.heads_per_gather", &T::heads_per_gather, whole(1, 4096), absent("all"),
       "all-gather: KV heads at a time; the next gather hides under their kernel");
   add("ring.grad_dtype", &T::grad_dtype, travelling_dtype({{"workload", {}}}), is("fp32"), "What dK and dV travel in");

@@ -14,6 +14,7 @@ namespace seqplan {
 
 constexpr int scenario_format = 1;
 constexpr int most_gpus = 1 << 20;
+constexpr int most_ring_ranks = 1 << 16;
 
 // What a key is when no layer gives it.
 struct Default {

@@ -45,7 +45,7 @@ std::string keys_of_table(std::string_view table) {
 
 class Loader {
  public:
-  Loader(std::filesystem::path path, LayoutIs layout) : path_(std::move(path)), layout_(layout) {}
+  Loader(std::filesystem::path path, LayoutIs layout) : path_(std::move(path)), layout_(layout) { scenario_.file = path_.string(); }
 
   Scenario load(Entries user, const std::vector<std::string>& assignments) && {
     for (const std::string& assignment : assignments) {
@@ -56,7 +56,7 @@ class Loader {
     for (const Key& key : keys()) resolve(key);
     describe_node();
     report(job_conflicts(scenario_));
-    if (layout_ == LayoutIs::fixed) report(layout_conflicts(scenario_));
+    report(layout_conflicts(scenario_));
     if (!mistakes_.empty()) throw InputError(mistakes_);
     return std::move(scenario_);
   }
@@ -205,15 +205,15 @@ class Loader {
 
   void report(const std::vector<Conflict>& conflicts) {
     for (const Conflict& conflict : conflicts) {
-      if (rests_on_mistake(conflict)) continue;
-      const auto given =
-          std::ranges::find_if(conflict.keys, [&](std::string_view key) { return scenario_.given.contains(key); });
-      if (given == conflict.keys.end()) {
-        complain(path_.string(), conflict.keys.front(), conflict.message);
-      } else {
-        complain(scenario_.given.find(*given)->second, *given, conflict.message);
-      }
+      if (!rests_on_mistake(conflict) && !plan_may_avoid(conflict)) mistakes_.push_back(mistake_of(scenario_, conflict));
     }
+  }
+
+  [[nodiscard]] bool plan_may_avoid(const Conflict& conflict) const {
+    return layout_ == LayoutIs::open && std::ranges::any_of(conflict.keys, [&](std::string_view key) {
+             const bool searched = key.starts_with("ring.") || key == "ulysses.degree";
+             return key == "software.preset" || (searched && !scenario_.given.contains(key));
+           });
   }
 
   std::filesystem::path path_;
@@ -236,6 +236,15 @@ Scenario load_scenario(const std::filesystem::path& path, const std::vector<std:
 Scenario parse_scenario(std::string_view text, const std::filesystem::path& path,
                         const std::vector<std::string>& assignments, LayoutIs layout) {
   return Loader(path, layout).load(parse_toml(text, path.string()), assignments);
+}
+
+std::string mistake_of(const Scenario& scenario, const Conflict& conflict) {
+  for (const std::string_view key : conflict.keys) {
+    if (const auto given = scenario.given.find(key); given != scenario.given.end()) {
+      return fmt::format("{}: {}: {}", given->second, key, conflict.message);
+    }
+  }
+  return fmt::format("{}: {}: {}", scenario.file, conflict.keys.front(), conflict.message);
 }
 
 void assign(Scenario& scenario, const Entries& settings) {

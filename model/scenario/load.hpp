@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "model/scenario/document.hpp"
-#include "model/scenario/scenario.hpp"
+#include "model/scenario/rules.hpp"
 
 namespace seqplan {
 
@@ -19,6 +19,9 @@ enum class LayoutIs : std::uint8_t { fixed, open };
 Scenario load_scenario(const std::filesystem::path& path, const std::vector<std::string>& assignments, LayoutIs layout);
 Scenario parse_scenario(std::string_view text, const std::filesystem::path& path,
                         const std::vector<std::string>& assignments, LayoutIs layout);
+
+// A line of an InputError, which points at the likeliest culprit among the keys that the user gave.
+std::string mistake_of(const Scenario& scenario, const Conflict& conflict);
 
 // Sets keys whose values are known to be good.
 void assign(Scenario& scenario, const Entries& settings);

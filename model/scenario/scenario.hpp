@@ -119,6 +119,7 @@ struct Scenario {
   UlyssesOptions ulysses;
   RingOptions ring;
 
+  std::string file;
   // The keys that the file or --set gave a value other than "auto", each with where it was given.
   std::map<std::string, std::string, std::less<>> given;
   // Sentences for the reader, about what may surprise in the way the layers combined.

@@ -1,0 +1,207 @@
+#include "calibration/built_in_fit.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "calibration/timed_rows.hpp"
+#include "model/base/error.hpp"
+#include "model/base/text.hpp"
+#include "model/scenario/load.hpp"
+#include "model/scenario/presets.hpp"
+
+namespace seqplan {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// Each starts from the fit named by `prior`, and keeps that one's figures for whatever its own rows do not show.
+struct KernelFit {
+  std::string gpu_profile;
+  std::string kernel;
+  Names devices;  // GPU presets
+  std::string prior;
+};
+
+struct LinkFit {
+  std::string name;
+  Tier tier;
+  std::map<std::string, std::string> cluster_of_system;
+  std::string prior;
+};
+
+const std::vector<KernelFit> kernel_fits{
+    {"a100", "fa2", {"a100-sxm-80", "a800"}, ""},
+    {"l40s", "fa2", {"l40s"}, "a100.fa2"},
+    {"rtx-5090", "fa2", {"rtx-5090"}, "l40s.fa2"},
+    {"rtx-5090", "cudnn", {"rtx-5090"}, "l40s.fa2"},
+    {"h100", "fa2", {"h100-sxm"}, "a100.fa2"},
+    {"h100", "fa3", {"h100-sxm", "h200"}, "a100.fa2"},
+    {"h100", "cudnn", {"h100-sxm", "h200"}, "h100.fa3"},
+    {"h20", "fa3", {"h20"}, "h100.fa3"},
+    {"b200", "fa2", {"b200"}, "h100.fa2"},
+    {"b200", "cudnn", {"b200", "gb200"}, "h100.cudnn"},
+};
+
+const std::vector<LinkFit> link_fits{
+    {"nvlink4", Tier::fabric, {{"h100-nvswitch", "dgx-h100"}, {"h200-nvswitch", "dgx-h200"}, {"h100-cluster01", "dgx-h100"}}, ""},
+    {"nvlink3", Tier::fabric, {{"a100-sxm-80-nvswitch", "dgx-a100"}, {"a800-ultraattn", "hgx-a800"}}, "nvlink4"},
+    {"nvlink5", Tier::fabric, {{"b200-nvswitch", "dgx-b200"}, {"gb200-tray", "dgx-b200"}}, "nvlink4"},
+    {"ib-hdr", Tier::network, {{"a100-40-sophia", "dgx-a100"}, {"a800-ultraattn", "hgx-a800"}}, ""},
+    {"ib-ndr", Tier::network, {{"h100-cluster01", "dgx-h100"}}, "ib-hdr"},
+};
+
+constexpr KernelCurve first_kernel_prior{.efficiency = 0.6, .launch_us = 10, .block_steps = 2, .softmax_flops = 100, .tail = 0.5, .split = 0.3};
+constexpr LinkCurve first_link_prior{.efficiency = 0.8, .latency_us = 10, .peer_us = 1, .half_mib = 1, .knee = 0.7};
+constexpr double channel_share_prior = 0.04;
+
+// Long sequences are what this program is for.
+constexpr Seconds long_row(1e-3);
+constexpr double long_row_weight = 4;
+
+// These rows time a serving kernel together with its write to the KV cache, and stop at 16k tokens.
+constexpr std::string_view serving_source = "aic";
+constexpr double serving_weight = 0.2;
+
+Scenario preset_scenario(PresetKind kind, const std::string& name) {
+  Scenario scenario;
+  assign(scenario, load_preset(kind, name).entries);
+  return scenario;
+}
+
+// An all-to-all of two ranks is a send and a receive of half its buffer, and many systems have no other such rows.
+std::optional<CsvRow> as_row_of(Algorithm algorithm, CsvRow row) {
+  const std::string op = row.text("op");
+  if (algorithm == Algorithm::ring) return op == "all_gather" || op == "reduce_scatter" ? std::optional(row) : std::nullopt;
+  if (algorithm == Algorithm::all_to_all) return op == "alltoall" ? std::optional(row) : std::nullopt;
+  if (op == "sendrecv" || op == "pair_exchange") return row;
+  if (op != "alltoall" || row.number("gpus") != 2) return {};
+  row.cells["op"] = "sendrecv";
+  row.cells["bytes"] = fmt::format("{}", row.number("bytes") / 2);
+  return row;
+}
+
+class Fitter {
+ public:
+  void add(const KernelFit& fit, Pass pass, const std::vector<CsvRow>& data) {
+    std::map<std::string, std::vector<TimedRow<KernelCurve>>> by_source;
+    for (const std::string& device : fit.devices) {
+      const Gpu gpu = preset_scenario(PresetKind::gpu, device).gpu;
+      for (const CsvRow& row : data) {
+        if (row.text("device") != device || row.text("kernel") != fit.kernel || row.text("pass") != name_of(pass) || row.text("dtype") != "bf16") continue;
+        const std::string& source = row.text("source");
+        by_source[source.substr(0, source.find_first_of(":@"))].push_back(attention_row(row, gpu));
+      }
+    }
+    if (by_source.empty()) return;
+    const auto table = [&](const std::string& name) { return fmt::format("kernel.{}.{}", name, name_of(pass)); };
+    const KernelCurve prior = fit.prior.empty() ? first_kernel_prior : earlier(kernels_, table(fit.prior));
+    const std::string name = table(fit.gpu_profile + "." + fit.kernel);
+    kernels_[name] = write(name, kernel_fields, prior, by_source, kernel_errors_);
+  }
+
+  void add(const LinkFit& fit, Algorithm algorithm, const std::vector<CsvRow>& data) {
+    std::map<std::string, std::vector<TimedRow<LinkCurve>>> by_system;
+    for (const auto& [system, preset] : fit.cluster_of_system) {
+      const Scenario cluster = preset_scenario(PresetKind::cluster, preset);
+      LinkCurves known;
+      if (fit.tier == Tier::network) known.front().fill(earlier(links_, link_table(cluster.intranode.profile, algorithm)));
+      for (const CsvRow& each : data) {
+        if (each.text("system") != system || (each.number("nodes") > 1) != (fit.tier == Tier::network)) continue;
+        if (const auto row = as_row_of(algorithm, each)) by_system[system].push_back(link_row(*row, cluster, known, fit.tier));
+      }
+    }
+    const std::string name = link_table(fit.name, algorithm);
+    if (by_system.empty()) throw InputError(fmt::format("the link timings have no rows for {}", name));
+    LinkCurve prior = first_link_prior;
+    if (fit.tier == Tier::fabric && algorithm == Algorithm::all_to_all) prior.channel_share = channel_share_prior;
+    if (!fit.prior.empty()) prior = earlier(links_, link_table(fit.prior, algorithm));
+    // Inside a node an all-to-all is made of sends and receives, and has the rows of more than two GPUs that they lack.
+    if (fit.tier == Tier::fabric && algorithm == Algorithm::send_receive) {
+      prior = earlier(links_, link_table(fit.name, Algorithm::all_to_all));
+    }
+    links_[name] = write(name, link_fields, prior, by_system, fit.tier == Tier::network ? network_errors_ : fabric_errors_);
+  }
+
+  [[nodiscard]] std::string text() const {
+    return fmt::format(
+        "# Written by seqplan-fit; do not edit. docs/model.md describes the fields and credits the timings.\n"
+        "# Errors are median / 90th percentile, each row predicted by a fit that left it out.\n"
+        "# Attention: {}\n# NVLink: {}\n# Network: {}\n{}",
+        kernel_errors_.text(), fabric_errors_.text(), network_errors_.text(), tables_);
+  }
+
+ private:
+  struct Errors {
+    std::vector<double> all;
+    std::vector<double> long_rows;
+
+    [[nodiscard]] std::string text() const {
+      const auto both = [](const std::vector<double>& errors) {
+        const ErrorSummary summary = summarise_errors(errors);
+        return fmt::format("{} / {} on {}", percent(summary.median), percent(summary.p90), counted(std::ssize(errors), "row"));
+      };
+      if (all.empty()) return "too few rows to leave any out";
+      return long_rows.empty() ? both(all) : fmt::format("{}; over 1 ms, {}", both(all), both(long_rows));
+    }
+  };
+
+  static std::string link_table(const std::string& name, Algorithm algorithm) {
+    return fmt::format("link.{}.{}", name, algorithm_names.at(static_cast<std::size_t>(algorithm)));
+  }
+
+  template <class Curve>
+  static Curve earlier(const std::map<std::string, Curve>& fitted, const std::string& name) {
+    if (!fitted.contains(name)) throw InputError(fmt::format("the timings have no rows for {}", name));
+    return fitted.at(name);
+  }
+
+  // Each source counts equally, however many rows it has.
+  template <class Curve, std::size_t size>
+  Curve write(const std::string& name, const std::array<CurveField<Curve>, size>& fields, const Curve& prior,
+              const std::map<std::string, std::vector<TimedRow<Curve>>>& by_source, Errors& pooled) {
+    std::vector<TimedRow<Curve>> rows;
+    Names sources;
+    for (const auto& [source, own] : by_source) {
+      sources.push_back(source);
+      for (TimedRow<Curve> row : own) {
+        row.weight = (source == serving_source ? serving_weight : 1) * (row.measured > long_row ? long_row_weight : 1) / real(std::ssize(own));
+        rows.push_back(std::move(row));
+      }
+    }
+    Errors errors{held_out_errors(fields, prior, rows)};
+    for (std::size_t row = 0; row < errors.all.size(); ++row) {
+      if (rows[row].measured > long_row) errors.long_rows.push_back(errors.all[row]);
+    }
+    std::ranges::copy(errors.all, std::back_inserter(pooled.all));
+    std::ranges::copy(errors.long_rows, std::back_inserter(pooled.long_rows));
+
+    const Curve curve = fit_curve(fields, prior, rows);
+    tables_ += fmt::format("\n# From {}: {}\n[{}]\n", listed(sources, "and"), errors.text(), name);
+    for (const CurveField<Curve>& field : fields) tables_ += fmt::format("{} = {:.3g}\n", field.name, curve.*field.member);
+    return curve;
+  }
+
+  std::map<std::string, KernelCurve> kernels_;
+  std::map<std::string, LinkCurve> links_;
+  Errors kernel_errors_;
+  Errors fabric_errors_;
+  Errors network_errors_;
+  std::string tables_;
+};
+
+}  // namespace
+
+std::string fit_built_in_profile(const std::vector<CsvRow>& attention, const std::vector<CsvRow>& links) {
+  Fitter fitter;
+  for (const KernelFit& fit : kernel_fits) {
+    for (const Pass pass : {Pass::forward, Pass::backward}) fitter.add(fit, pass, attention);
+  }
+  for (const LinkFit& fit : link_fits) {
+    for (const Algorithm algorithm : {Algorithm::all_to_all, Algorithm::send_receive, Algorithm::ring}) fitter.add(fit, algorithm, links);
+  }
+  return fitter.text();
+}
+
+}  // namespace seqplan

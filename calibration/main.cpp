@@ -1,0 +1,27 @@
+// seqplan-fit DATA_FOLDER OUTPUT: fits the built-in profile to DATA_FOLDER/attention.csv and links.csv.
+#include <fmt/format.h>
+
+#include <span>
+
+#include "calibration/built_in_fit.hpp"
+#include "model/base/error.hpp"
+#include "model/base/files.hpp"
+
+int main(int argc, char** argv) try {
+  const std::span arguments(argv, argc);
+  if (arguments.size() != 3) throw seqplan::InputError("usage: seqplan-fit DATA_FOLDER scenarios/presets/fitted.toml");
+  const auto rows_of = [&](const char* name) {
+    const std::filesystem::path path = std::filesystem::path(arguments[1]) / name;
+    return seqplan::parse_csv(seqplan::read_text_file(path), path.string());
+  };
+  seqplan::OutputFiles files;
+  files.add(arguments[2], seqplan::fit_built_in_profile(rows_of("attention.csv"), rows_of("links.csv")));
+  files.commit();
+  return 0;
+} catch (const seqplan::InputError& error) {
+  std::fprintf(stderr, "seqplan-fit: %s\n", error.what());
+  return 2;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "seqplan-fit: %s\n", error.what());
+  return 1;
+}

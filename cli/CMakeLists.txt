@@ -1,0 +1,5 @@
+seqplan_library(cli . USES seqplan::sim nlohmann_json::nlohmann_json PRIVATE seqplan::backend seqplan::check CLI11::CLI11)
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS SEQPLAN_VERSION="${PROJECT_VERSION}")
+
+add_executable(seqplan main.cpp)
+target_link_libraries(seqplan PRIVATE seqplan::cli)

@@ -1,0 +1,150 @@
+#include "cli/command_line.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <ostream>
+
+#include "cli/commands.hpp"
+#include "model/base/error.hpp"
+#include "model/base/text.hpp"
+#include "model/scenario/readers.hpp"
+
+namespace seqplan {
+namespace {
+
+constexpr int answered = 0;
+constexpr int failed = 1;
+constexpr int bad_input = 2;
+
+constexpr auto overview = R"(Examples:
+  seqplan init > job.toml
+  seqplan plan job.toml
+  seqplan predict job.toml --set ulysses.degree=8 --set ring.degree=2
+  seqplan plan --help
+
+Exit status: 0 answered ("does not fit" is an answer), 1 a run or check failed, 2 bad input.)";
+
+// A flag whose value is read, and complained about, as a scenario key's is.
+template <class T, class Target>
+CLI::Option* add_flag(CLI::App& command, const std::string& name, Target& target, const Reader<T>& reader, const std::string& help) {
+  const auto store = [&target, name, read = reader.read](const std::string& typed) {
+    try {
+      target = read(Value{typed});
+    } catch (const BadValue& bad) {
+      throw InputError(fmt::format("{}: {}", name, bad.what()));
+    }
+  };
+  return command.add_option_function<std::string>(name, store, help)->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+void add_format(CLI::App& command, Options& options) {
+  const auto formats = readers::choice<Format>({{"text", Format::text}, {"json", Format::json}, {"csv", Format::csv}, {"markdown", Format::markdown}});
+  add_flag(command, "--format", options.format, formats, "text (the default), json, csv or markdown");
+}
+
+void add_scenario(CLI::App& command, Options& options) {
+  command.add_option("SCENARIO", options.scenario, "A TOML file; `seqplan init` prints one")->required();
+  command.add_option("--set", options.assignments, "Override a scenario key; repeatable. VALUE is TOML, or a bare string")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  add_format(command, options);
+}
+
+void add_simulation(CLI::App& command, Options& options, const std::string& traced) {
+  const auto engines = readers::choice<std::optional<Engine>>({{"auto", {}}, {"analytical", Engine::analytical}, {"event", Engine::event}});
+  add_flag(command, "--engine", options.engine, engines,
+           fmt::format("analytical, event, or auto (the default): event up to {} operations", with_commas(largest_for_auto_event)));
+  add_flag(command, "--trace", options.trace, readers::text(), fmt::format("Write {} for ui.perfetto.dev", traced))->type_name("FILE.json");
+}
+
+void add_commands(CLI::App& app, Options& options) {
+  CLI::App& predict = *app.add_subcommand("predict", "Time, overlap and memory of one layout, and what limits it");
+  add_scenario(predict, options);
+  add_simulation(predict, options, "the timeline");
+  predict.footer(R"(Examples:
+  seqplan predict job.toml --set ulysses.degree=8 --set ring.degree=2
+  seqplan predict job.toml --set ring.degree=16 --set "internode.bandwidth=800 Gb/s" --trace ring.json)");
+
+  CLI::App& plan = *app.add_subcommand("plan", "Rank the layouts. A layout key in the file or in --set is pinned");
+  add_scenario(plan, options);
+  add_simulation(plan, options, "the best layout's timeline");
+  add_flag(plan, "--top", options.top, readers::whole(1, 1'000'000), "How many layouts to list (10)")->type_name("N");
+  plan.footer(R"(Examples:
+  seqplan plan job.toml
+  seqplan plan job.toml --set software.preset=megatron --set workload.seq_len=512k --top 3 --format json)");
+
+  CLI::App& run = *app.add_subcommand("run", "Execute the layout's schedule on real tensors, and check its numbers");
+  add_scenario(run, options);
+  add_flag(run, "--device", options.device, readers::word({"cpu"}), "cpu (the default): a thread for each rank");
+  add_flag(run, "--dump", options.dump, readers::text(), "Write the inputs and results as .npy files")->type_name("DIR");
+  add_flag(run, "--seed", options.seed, readers::whole(0, 1 << 30), "Of the random inputs (0)")->type_name("N");
+  run.footer(R"(Example:
+  seqplan run job.toml --device cpu --set workload.seq_len=512 --set ulysses.degree=2 --set ring.degree=2)");
+
+  CLI::App& list = *app.add_subcommand("list", "The presets, or the scenario keys");
+  add_flag(list, "SUBJECT", options.subject, readers::word({"models", "gpus", "clusters", "software", "keys"}),
+           "models, gpus, clusters, software or keys; without one, all presets");
+  add_format(list, options);
+  list.footer("Example:\n  seqplan list clusters");
+
+  app.add_subcommand("init", "Print a starter scenario")->footer("Example:\n  seqplan init > job.toml");
+}
+
+void refuse_unknown_command(const CLI::App& app, const std::string& word) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  if (word.starts_with('-') || std::ranges::find(names, word) != names.end()) return;
+  const std::optional<std::string> guess = nearest(word, names);
+  throw InputError(fmt::format("there is no command \"{}\"{} The commands are {}", word,
+                               guess ? fmt::format("; did you mean {}?", *guess) : ".", listed(names, "and")));
+}
+
+int answer(const std::string& command, const Options& options, std::ostream& out, std::ostream& errors) {
+  OutputFiles files;
+  Answer result;
+  if (command == "predict") result = predict_command(options, files);
+  if (command == "plan") result = plan_command(options, files);
+  if (command == "run") result = run_command(options, files, errors);
+  if (command == "list") result = list_command(options);
+  if (command == "init") result = init_command();
+  if (!(out << result.output << std::flush)) result.failures.emplace_back("cannot write to standard output");
+  for (const std::string& failure : result.failures) errors << "seqplan: " << failure << '\n';
+  if (!result.failures.empty()) return failed;
+  files.commit();
+  return answered;
+}
+
+}  // namespace
+
+int run_command_line(std::vector<std::string> arguments, std::ostream& out, std::ostream& errors) {
+  Options options;
+  CLI::App app("Predicts how to split long sequences over GPUs.", "seqplan");
+  app.set_version_flag("--version", "seqplan " SEQPLAN_VERSION);
+  app.require_subcommand(1);
+  add_commands(app, options);
+  app.footer(overview);
+  try {
+    if (arguments.empty()) {
+      errors << app.help();
+      return bad_input;
+    }
+    refuse_unknown_command(app, arguments.front());
+    std::ranges::reverse(arguments);  // as CLI11 takes them
+    app.parse(arguments);
+    return answer(app.get_subcommands().front()->get_name(), options, out, errors);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error, out, errors) == 0 ? answered : bad_input;
+  } catch (const InputError& error) {
+    for (const std::string& mistake : error.mistakes()) errors << "error: " << mistake << '\n';
+    return bad_input;
+  } catch (const std::bad_alloc&) {
+    errors << "seqplan: out of memory\n";
+  } catch (const std::exception& error) {
+    errors << "seqplan: " << error.what() << '\n';
+  }
+  return failed;
+}
+
+}  // namespace seqplan

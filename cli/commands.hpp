@@ -1,0 +1,41 @@
+// The commands, apart from the parsing of their flags. Each has a source file.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/report/format.hpp"
+#include "model/base/files.hpp"
+#include "sim/predict.hpp"
+
+namespace seqplan {
+
+struct Options {
+  std::string scenario;
+  std::vector<std::string> assignments;
+  Format format = Format::text;
+  std::optional<Engine> engine;
+  std::optional<std::string> trace;
+  int top = 10;
+  std::string device = "cpu";
+  std::optional<std::string> dump;
+  std::uint64_t seed = 0;
+  std::string subject;  // of `list`
+};
+
+struct Answer {
+  std::string output;
+  std::vector<std::string> failures;  // any makes the exit status 1, and keeps the files from being written
+};
+
+// Files are only staged in `files`; the caller commits them once the answer is out.
+Answer predict_command(const Options& options, OutputFiles& files);
+Answer plan_command(const Options& options, OutputFiles& files);
+Answer run_command(const Options& options, OutputFiles& files, std::ostream& progress);
+Answer list_command(const Options& options);
+Answer init_command();
+
+}  // namespace seqplan

@@ -1,0 +1,25 @@
+// A scenario and its prediction, as JSON and in words.
+#pragma once
+
+#include <string>
+
+#include "cli/report/report.hpp"
+#include "sim/predict.hpp"
+
+namespace seqplan {
+
+Json to_json(const Prediction& prediction);
+Json to_json(const std::array<PassSummary, 2>& passes);
+
+std::string job_of(const Scenario& scenario);      // the model, workload and mask
+std::string cluster_of(const Scenario& scenario);  // the GPUs there are, and the software
+std::string options_of(const Scenario& scenario);  // what the degrees leave to choose
+std::string layout_of(const Scenario& scenario);   // the degrees and those options
+
+Table summary_table(const Scenario& scenario, const Prediction& prediction);
+void add_traffic_rows(Table& table, Passes which, const std::array<PassSummary, 2>& passes);
+
+// Whether communication dominates, and what a faster network could save.
+std::string verdict_on(const Prediction& prediction);
+
+}  // namespace seqplan

@@ -1,0 +1,151 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/report/prediction.hpp"
+#include "model/base/text.hpp"
+#include "model/strategy/compose.hpp"
+
+namespace seqplan {
+namespace {
+
+using Words = std::vector<std::string>;
+
+std::string joined(const Words& words, std::string_view separator = ", ") { return fmt::format("{}", fmt::join(words, separator)); }
+
+std::string mask_of(const Scenario& scenario) {
+  const MaskRules& mask = scenario.mask;
+  Words words;
+  if (scenario.is_causal()) words.emplace_back("causal");
+  if (mask.window) words.push_back(fmt::format("window {}", with_commas(*mask.window)));
+  if (const Count documents = std::ssize(scenario.attention().mask.document_ends); documents > 1) words.push_back(counted(documents, "document"));
+  if (!mask.blocks.empty()) words.emplace_back("block mask");
+  if (!mask.pattern.empty()) words.push_back(mask.pattern);
+  return words.empty() ? "no mask" : joined(words);
+}
+
+void add_ring_options(Words& words, const RingOptions& ring) {
+  constexpr std::array<std::string_view, 3> layouts{"zigzag", "contiguous", "striped"};
+  words.emplace_back(layouts.at(static_cast<std::size_t>(ring.layout)));
+  if (ring.exchange == RingExchange::all_gather) words.emplace_back("all-gather");
+  if (ring.exchange == RingExchange::pass_q) words.emplace_back("pass-q");
+  if (ring.inner) words.push_back(fmt::format("inner {}", *ring.inner));
+}
+
+std::string bar(double fraction) {
+  constexpr int cells = 20;
+  std::string text;
+  for (int cell = 0; cell < cells; ++cell) text += cell < std::lround(fraction * cells) ? "█" : "░";
+  return text;
+}
+
+std::string memory_parts(const Memory& memory) {
+  Words parts;
+  for (MemoryPart part : memory.parts) {
+    std::ranges::replace(part.name, '_', ' ');
+    if (part.size > Bytes()) parts.push_back(fmt::format("{} {}", part.name, to_text(part.size)));
+  }
+  return joined(parts);
+}
+
+std::string path_of(const Prediction& prediction) {
+  constexpr std::size_t most_shown = 4;
+  Words parts;
+  for (const PathShare& share : prediction.critical_path.shares) {
+    if (parts.size() < most_shown) parts.push_back(fmt::format("{} {}", share.name, percent(share.time / prediction.time())));
+  }
+  return joined(parts);
+}
+
+}  // namespace
+
+std::string job_of(const Scenario& scenario) {
+  const ModelShape& model = scenario.model;
+  const Workload& workload = scenario.workload;
+  constexpr std::array<std::string_view, 3> passes{"forward and backward", "forward", "backward"};
+  std::string tokens = counted(workload.seq_len, "token");
+  if (workload.cached_tokens > 0) tokens += fmt::format(" + {} cached", with_commas(workload.cached_tokens));
+  if (workload.text_tokens > 0) tokens += fmt::format(" + {} text", with_commas(workload.text_tokens));
+  if (workload.batch > 1) tokens += fmt::format(", batch {}", workload.batch);
+  const std::string shape = fmt::format("{}, {}", counted(model.heads, "head"), counted(model.kv_heads, "KV head"));
+  return joined({model.name.empty() ? shape : model.name,
+                 fmt::format("one layer's attention, {}", passes.at(static_cast<std::size_t>(workload.pass))), tokens, mask_of(scenario)},
+                " · ");
+}
+
+std::string cluster_of(const Scenario& scenario) {
+  return fmt::format("{} x {} in {} · {}", with_commas(scenario.cluster.gpus()), scenario.gpu.name,
+                     counted(scenario.cluster.nodes, "node"), scenario.software.preset);
+}
+
+std::string options_of(const Scenario& scenario) {
+  const UlyssesOptions ulysses = scenario.ulysses_in_force();
+  const RingOptions ring = scenario.ring_in_force();
+  Words words;
+  if (ring.degree > 1) add_ring_options(words, ring);
+  if (ring.degree > 1 && ulysses.degree > 1 && scenario.parallel.placement == Placement::ring_first) words.emplace_back("ring-first");
+  if (const int chunks = head_chunk_count(scenario); chunks > 1) words.push_back(counted(chunks, "chunk"));
+  if (ulysses.merge_qkv) words.emplace_back("merged QKV");
+  if (ulysses.exchange == UlyssesExchange::round_robin) words.emplace_back("round-robin");
+  if (ulysses.wire_dtype) words.push_back(fmt::format("{} wire", name_of(*ulysses.wire_dtype)));
+  return joined(words);
+}
+
+std::string layout_of(const Scenario& scenario) {
+  Words degrees;
+  for (const auto& [name, degree] : {std::pair{"tp", scenario.parallel.tp}, {"ulysses", scenario.ulysses.degree}, {"ring", scenario.ring.degree}, {"dp", scenario.parallel.dp}}) {
+    if (degree > 1) degrees.push_back(fmt::format("{} {}", name, degree));
+  }
+  if (degrees.empty()) return "one GPU";
+  const std::string options = options_of(scenario);
+  return joined(degrees, " x ") + (options.empty() ? "" : fmt::format(" ({})", options));
+}
+
+void add_traffic_rows(Table& table, Passes which, const std::array<PassSummary, 2>& passes) {
+  for (const Pass pass : {Pass::forward, Pass::backward}) {
+    if (!includes(which, pass)) continue;
+    const PassSummary& summary = passes.at(static_cast<std::size_t>(pass));
+    table.rows.push_back({std::string(name_of(pass)), to_text(summary.most.sent),
+                          fmt::format("sent, and {} of {} pairs computed, on the busiest rank", with_commas(summary.most.pairs), with_commas(summary.total_pairs))});
+  }
+}
+
+Table summary_table(const Scenario& scenario, const Prediction& prediction) {
+  const Breakdown& time = prediction.breakdown;
+  const Memory& memory = prediction.memory;
+  Table table{.right_aligned = {1}};
+  table.rows.push_back({"time", to_text(time.time),
+                        fmt::format("{} tokens/s, MFU {}, floor {}", with_commas(std::llround(std::min(prediction.tokens_per_s, 1e18))), percent(prediction.mfu), to_text(prediction.floor))});
+  const auto add_part = [&](const std::string& name, Seconds part, std::string_view meaning) {
+    const double fraction = time.time > Seconds() ? part / time.time : 0;
+    table.rows.push_back({name, to_text(part), fmt::format("{} {:>6}  {}", bar(fraction), percent(fraction), meaning)});
+  };
+  add_part("compute", time.compute, "");
+  add_part("exposed", time.exposed, "communication with no kernel running");
+  add_part("idle", time.idle, "waiting for peers or the host");
+  add_part("hidden", time.hidden, "communication under a kernel");
+  table.rows.push_back({"memory", to_text(memory.peak),
+                        fmt::format("of {}: {}", to_text(memory.capacity), memory.fits() ? "fits" : "does not fit, by " + to_text(memory.peak - memory.capacity))});
+  table.rows.push_back({"", "", memory_parts(memory)});
+  add_traffic_rows(table, scenario.workload.pass, prediction.passes);
+  table.rows.push_back({"critical path", "", path_of(prediction)});
+  if (prediction.cost) table.rows.push_back({"cost", fmt::format("{:.3g}", *prediction.cost), "for this one layer's attention"});
+  if (!prediction.flags.empty()) table.rows.push_back({"flags", "", joined(prediction.flags, " ")});
+  return table;
+}
+
+std::string verdict_on(const Prediction& prediction) {
+  if (prediction.gpus == 1) return "There is no communication on one GPU.";
+  const std::string share = percent(prediction.share_of(Resource::communication));
+  const std::vector<PathShare>& path = prediction.critical_path.shares;
+  const auto worst = std::ranges::find(path, Resource::communication, &PathShare::resource);
+  const std::string culprit = worst == path.end() ? "" : fmt::format(", most of all in the {}", worst->name);
+  if (prediction.bound() == Resource::communication) {
+    return fmt::format("Communication dominates: the GPUs wait for it {} of the time{}.", share, culprit);
+  }
+  const std::string host = fmt::format(" The host does: they wait for its calls {} of the time.", percent(prediction.share_of(Resource::host)));
+  return fmt::format("Communication does not dominate: the GPUs wait for it {} of the time{}.{}", share, culprit, prediction.bound() == Resource::host ? host : "");
+}
+
+}  // namespace seqplan

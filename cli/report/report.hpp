@@ -1,0 +1,38 @@
+// A command's answer, in a form that each output format can be made from.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "cli/report/format.hpp"
+
+namespace seqplan {
+
+using Json = nlohmann::ordered_json;
+
+// The `format` field of every JSON result.
+constexpr int result_format = 1;
+
+struct Table {
+  std::vector<std::string> header;  // may be empty
+  std::vector<std::vector<std::string>> rows;
+  std::set<std::size_t> right_aligned;
+};
+
+struct Report {
+  // For programs. A record is a row of CSV, with dotted names for its nested fields.
+  Json json;
+  std::vector<Json> records;
+
+  // For people, as text or Markdown.
+  std::string title;
+  std::vector<Table> tables;
+  std::vector<std::string> closing;
+  std::vector<std::string> notes;
+};
+
+std::string render(Format format, const Report& report);
+
+}  // namespace seqplan

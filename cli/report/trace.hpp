@@ -1,0 +1,13 @@
+// A timeline in the Trace Event format that Perfetto opens: a process for each rank, and a thread for each stream.
+#pragma once
+
+#include <string>
+
+#include "sim/predict.hpp"
+
+namespace seqplan {
+
+// Times every rank. Throws InputError if the trace would be too large to open.
+std::string perfetto_trace(const Scenario& scenario, Engine engine);
+
+}  // namespace seqplan

@@ -1,0 +1,50 @@
+// The time of one fused attention launch. A thread block takes 128 queries of one head (128 keys in backward) and steps
+// through the other side 128 at a time, and the blocks run in waves over the SMs.
+#pragma once
+
+#include <vector>
+
+#include "model/hardware/cluster.hpp"
+#include "model/workload/attention.hpp"
+#include "model/workload/tiles.hpp"
+
+namespace seqplan {
+
+// Of one kernel and pass on one GPU.
+struct KernelCurve {
+  double efficiency = 1;     // fraction of the peak in the inner loop, at head size 128
+  double launch_us = 0;      // on the device, whatever the size
+  double block_steps = 0;    // a block's prologue and epilogue, in steps of its loop
+  double softmax_flops = 0;  // the matrix FLOPs that one score's exponential is worth; it slows narrow heads
+  double tail = 0;           // how much of the longest block's excess over the mean is left running at the end
+  double split = 0;          // how far the kernel spreads few blocks over idle SMs: 0 not at all, 1 perfectly
+};
+
+struct AttentionCall {
+  Pass pass = Pass::forward;
+  Count batch = 1;
+  Count heads = 1;
+  Count kv_heads = 1;
+  int head_dim = 1;
+  int v_head_dim = 1;
+  Dtype dtype = Dtype::bf16;
+  Count queries = 0;
+  std::vector<Tile> tiles;
+};
+
+// What is left of a call once its tiles are cut into thread blocks.
+struct KernelWork {
+  double blocks = 0;
+  double steps = 0;
+  double longest_block = 0;  // in steps
+  Flops forward_flops_per_pair;
+  Flops flops_per_pair;
+  Flops useful;
+  Bytes traffic;  // each input read and each output written once
+};
+
+KernelWork work_of(const AttentionCall& call);
+
+Seconds attention_time(const KernelWork& work, const KernelCurve& curve, const Gpu& gpu, Bandwidth streaming);
+
+}  // namespace seqplan

@@ -1,0 +1,87 @@
+// The flows of an exchange, and what they cost. A flow first waits out its latency, and then moves its bytes, which are
+// inflated by the link's inefficiency, over links that it shares with other flows.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "model/hardware/network.hpp"
+#include "model/schedule/operation.hpp"
+
+namespace seqplan {
+
+// Of one kind of exchange on one kind of link. The defaults cost nothing beyond the nominal rate.
+struct LinkCurve {
+  double efficiency = 1;    // fraction of the nominal rate that the largest messages reach
+  double latency_us = 0;    // with one peer
+  double peer_us = 0;       // for each further peer, or each further step of a ring
+  double half_mib = 0;      // a rank that sends this much gets half of that rate
+  double knee = 1;          // how sharply the rate rises with the size
+  double congestion = 0;    // the slowdown from each further peer at once
+  double channel_share = 0;  // fraction of the nominal rate that one NCCL channel reaches; 0 where that is no limit
+};
+
+// NCCL runs all-gather and reduce-scatter as rings, and the other two as sends and receives.
+enum class Algorithm : std::uint8_t { send_receive, all_to_all, ring };
+constexpr int algorithm_count = 3;
+
+using TierCurves = std::array<LinkCurve, algorithm_count>;
+using LinkCurves = std::array<TierCurves, tier_count>;
+
+struct Flow {
+  Route route;
+  Seconds latency;
+  double bytes = 0;
+  int weight = 1;  // the messages that it stands for, and so its share of a contended link
+};
+
+// What one rank sends to another in one exchange.
+struct Transfer {
+  int peer = 0;
+  Bytes bytes;
+  int messages = 1;
+};
+
+// For checking the aggregation: a flow for each pair of an all-to-all, instead of one for each rank and class of route.
+enum class Aggregation : std::uint8_t { by_route_class, none };
+
+class LinkCosts {
+ public:
+  LinkCosts(Network network, const LinkCurves& curves) : network_(std::move(network)), curves_(curves) {}
+
+  [[nodiscard]] const std::vector<Bandwidth>& capacities() const { return network_.capacities(); }
+
+  // The curves that have priced a flow so far.
+  [[nodiscard]] const std::set<std::pair<Tier, Algorithm>>& curves_used() const { return used_; }
+
+  Flow flow(int from, const Transfer& transfer, int communicator_size);
+
+  // `part` is what a member sends to each peer, or contributes to or receives from a ring.
+  std::vector<Flow> flows(Pattern pattern, Group group, Bytes part, Aggregation aggregation = Aggregation::by_route_class);
+
+ private:
+  const LinkCurve& curve(Tier tier, Algorithm algorithm);
+  std::vector<Flow> all_to_all(Group group, double part, Aggregation aggregation);
+  std::vector<Flow> ring(Group group, double part);
+
+  Network network_;
+  LinkCurves curves_;
+  std::set<std::pair<Tier, Algorithm>> used_;
+};
+
+// The bytes on each link when flows run together.
+class LinkLoads {
+ public:
+  void add(const Flow& flow);
+
+  // The flow's latency, and then the time of its most loaded link.
+  [[nodiscard]] Seconds time_of(const Flow& flow, std::span<const Bandwidth> capacities) const;
+
+ private:
+  std::vector<double> bytes_;
+};
+
+}  // namespace seqplan

@@ -1,0 +1,106 @@
+#include "model/cost/operation_cost.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "model/base/overloaded.hpp"
+
+namespace seqplan {
+namespace {
+
+double bytes_in(const Program& program, const View& view) { return real(program.bytes(view).value()); }
+
+// A copy picks its cells by label, so it may read only a part of each source.
+double bytes_read(const Program& program, const View& from, const View& to) {
+  const std::span<const int> wanted = program.heads(to);
+  const std::span<const int> offered = program.heads(from);
+  double share = std::min(1.0, real(to.rows.size()) / real(from.rows.size()));
+  if (!std::ranges::equal(wanted, offered)) {
+    std::vector<int> sorted(wanted.begin(), wanted.end());
+    std::ranges::sort(sorted);
+    const auto taken = std::ranges::count_if(offered, [&](int head) { return head != blank && std::ranges::binary_search(sorted, head); });
+    share *= real(taken) / real(std::ssize(offered));
+  }
+  return share * bytes_in(program, from);
+}
+
+int calls_for(const std::vector<Message>& messages, int rank, bool stacked) {
+  std::multiset<int> peers;
+  for (const Message& message : messages) {
+    if (message.peer != rank && !(stacked && peers.contains(message.peer))) peers.insert(message.peer);
+  }
+  return static_cast<int>(peers.size());
+}
+
+}  // namespace
+
+OperationCosts::OperationCosts(const Scenario& scenario)
+    : gpu_(scenario.gpu), software_(scenario.software), profile_(software_.ideal ? Profile{} : built_in_profile(scenario)) {}
+
+Seconds OperationCosts::host_time(const Action& action, int rank) const {
+  if (software_.ideal || software_.cuda_graphs) return {};
+  if (std::holds_alternative<Merge>(action)) return software_.host_cost * software_.merge_kernels;
+  const auto* exchange = std::get_if<Exchange>(&action);
+  if (exchange == nullptr || exchange->pattern != Pattern::send_receive) return software_.host_cost;
+  const int calls = calls_for(exchange->sends, rank, exchange->stacked) + calls_for(exchange->receives, rank, exchange->stacked);
+  return software_.host_cost + software_.message_cost * calls;
+}
+
+KernelCost OperationCosts::attention(const Program& program, const Mask& mask, Pass pass, const View& q, const View& k,
+                                     const View& v) const {
+  const AttentionCall call{.pass = pass,
+                           .batch = program.batch,
+                           .heads = q.heads.size(),
+                           .kv_heads = k.heads.size(),
+                           .head_dim = program.buffer(q).width,
+                           .v_head_dim = program.buffer(v).width,
+                           .dtype = program.buffer(q).dtype,
+                           .queries = q.rows.size(),
+                           .tiles = program.tiles(mask, q, k)};
+  // Padding heads take the kernel's time like any others, but hold no pairs.
+  const Count real_heads = call.heads - std::ranges::count(program.heads(q), blank);
+  const Count pairs = count_pairs(call.tiles) * real_heads * call.batch;
+  if (software_.ideal) {
+    return {.time = flops_per_pair(pass, call.head_dim, call.v_head_dim) * real(pairs) / gpu_.peak, .pairs = pairs};
+  }
+  KernelCurve curve = profile_.attention.at(static_cast<std::size_t>(pass));
+  if (call.dtype == Dtype::fp32) curve.efficiency *= profile_.fp32_rate;
+  // Backward sums dQ in fp32, and under GQA keeps each query head's dK and dV until it adds them up.
+  const Count summed_rows = call.queries + (call.kv_heads < call.heads ? k.rows.size() : 0);
+  const Count scratch_vectors = pass == Pass::backward ? summed_rows * call.heads * call.batch : 0;
+  return {.time = attention_time(work_of(call), curve, gpu_, streaming_rate()),
+          .slowdown = profile_.slowdown_beside_exchange,
+          .pairs = pairs,
+          .workspace = vector_bytes(Dtype::fp32, call.head_dim) * scratch_vectors};
+}
+
+KernelCost OperationCosts::streaming(double bytes, int launches) const {
+  if (software_.ideal) return {};
+  return {.time = profile_.small_kernel * launches + Seconds(bytes / streaming_rate().value())};
+}
+
+KernelCost OperationCosts::kernel(const Program& program, const Mask& mask, const Action& action) const {
+  return std::visit(
+      Overloaded{
+          [&](const Attend& op) { return attention(program, mask, Pass::forward, op.q, op.k, op.v); },
+          [&](const AttendBackward& op) { return attention(program, mask, Pass::backward, op.q, op.k, op.v); },
+          [&](const Merge& op) {
+            const double fused = bytes_in(program, op.partial_o) + 2 * bytes_in(program, op.o) + 3 * bytes_in(program, op.lse);
+            return streaming(fused * software_.merge_traffic, software_.merge_kernels);
+          },
+          [&](const Accumulate& op) { return streaming(bytes_in(program, op.from) + 2 * bytes_in(program, op.into)); },
+          [&](const Copy& op) {
+            double bytes = bytes_in(program, op.to);
+            for (const View& from : op.from) bytes += bytes_read(program, from, op.to);
+            return streaming(bytes);
+          },
+          [](const Exchange&) { return KernelCost{}; }},
+      action);
+}
+
+LinkCosts link_costs(const Scenario& scenario, const Profile& profile) {
+  const Layout layout{scenario.parallel.tp, static_cast<int>(scenario.cp()), scenario.parallel.dp};
+  return {Network(scenario.cluster, scenario.intranode, scenario.internode, layout), profile.links};
+}
+
+}  // namespace seqplan

@@ -1,0 +1,80 @@
+// The links between the ranks of one context-parallel group, and the routes over them.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "model/hardware/cluster.hpp"
+
+namespace seqplan {
+
+// Each tier has its own latency and efficiency. A route stays on one.
+enum class Tier : std::uint8_t { fabric, bridge, network };
+constexpr int tier_count = 3;
+
+// One direction of one link, numbered from 0 as routes first use them.
+using LinkId = int;
+
+struct Route {
+  Tier tier = Tier::fabric;
+  std::vector<LinkId> links;
+};
+
+// A layout takes the first GPUs: tensor-parallel ranks are neighbours, then come the cp ranks, then the replicas.
+struct Layout {
+  int tp = 1;
+  int cp = 1;
+  int dp = 1;
+};
+
+class Network {
+ public:
+  // How far apart two GPUs are: the nearest thing that they share.
+  enum class Level : std::uint8_t { bridge, pcie_switch, socket, domain, leaf, spine };
+
+  // Of the replicas, it takes the one that is spread over the most domains and leaves, since all wait for that one.
+  Network(const Cluster& cluster, Intranode intranode, Internode internode, Layout layout);
+
+  [[nodiscard]] Fabric fabric() const { return intranode_.fabric; }
+  [[nodiscard]] int domain_of(int rank) const { return gpu_of(rank) / domain_; }
+  [[nodiscard]] int leaf_of(int rank) const { return cell(Port::leaf, gpu_of(rank)); }
+  [[nodiscard]] Level level(int from, int to) const;
+
+  Route route(int from, int to);
+
+  // The links that `rank` sends on and receives on, for peers at `level`. Not for the inside of a mesh or torus.
+  Route own_links(int rank, Level level) { return tree_route(gpu_of(rank), gpu_of(rank), level); }
+
+  // This group's share: the nominal rate over the number of sibling groups that use the link at the same time.
+  [[nodiscard]] const std::vector<Bandwidth>& capacities() const { return capacities_; }
+
+ private:
+  enum class Port : std::uint8_t { gpu, bridge, pcie_switch, socket, nic, leaf, direct };
+
+  [[nodiscard]] int gpu_of(int rank) const { return first_gpu_ + rank * layout_.tp; }
+  [[nodiscard]] int cell(Port port, int gpu) const;
+  [[nodiscard]] Bandwidth nominal(Port port) const;
+  [[nodiscard]] std::vector<Port> ports_at(Level level) const;
+  [[nodiscard]] int widest_replica() const;
+  [[nodiscard]] double siblings(Port port, int cell_index);
+
+  Route tree_route(int from_gpu, int to_gpu, Level level);
+  Route torus_route(int from_gpu, int to_gpu);
+
+  template <class Capacity>
+  LinkId link(Port port, int cell_index, int way, Capacity capacity);
+
+  int gpus_per_node_;
+  int domain_;
+  Intranode intranode_;
+  Internode internode_;
+  Layout layout_;
+  int first_gpu_ = 0;
+  std::unordered_map<Count, LinkId> ids_;
+  std::vector<Bandwidth> capacities_;
+  std::map<Port, std::map<int, double>> siblings_;
+};
+
+}  // namespace seqplan

@@ -1,0 +1,1 @@
+seqplan_library(sim . USES seqplan::cost seqplan::strategy PRIVATE PkgConfig::SimGrid)

@@ -1,0 +1,137 @@
+#include "sim/analytical_engine.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <stdexcept>
+
+#include "sim/round_times.hpp"
+
+namespace seqplan {
+namespace {
+
+// When a kernel ends that runs slower during `moving`, which is sorted and disjoint.
+Seconds end_of_kernel(const Task& kernel, Seconds start, const std::vector<Interval>& moving) {
+  Seconds now = start;
+  Seconds left = kernel.duration;
+  for (const Interval& exchange : moving) {
+    if (exchange.end <= now) continue;
+    if (exchange.start >= now + left) break;
+    left -= std::max(Seconds(), exchange.start - now);
+    now = std::max(now, exchange.start);
+    const Seconds done_beside = (exchange.end - now) / (1 + kernel.slowdown);
+    if (done_beside >= left) return now + left * (1 + kernel.slowdown);
+    left -= done_beside;
+    now = exchange.end;
+  }
+  return now + left;
+}
+
+// Each rank goes through its tasks in program order. That is enough, because an exchange waits for the kernels issued
+// before it: by the time a kernel is reached, every exchange that can run beside it has been timed.
+class LongestPath {
+ public:
+  LongestPath(const PricedRanks& ranks, LinkCosts& links)
+      : ranks_(ranks), rounds_(ranks, links), timeline_(ranks.all().size()), states_(ranks.all().size()) {
+    for (std::size_t rank = 0; rank < states_.size(); ++rank) {
+      timeline_[rank].tasks.reserve(ranks.all()[rank].tasks.size());
+    }
+  }
+
+  Timeline run() && {
+    for (bool finished = false; !finished;) {
+      finished = true;
+      bool progressed = false;
+      for (int rank = 0; rank < std::ssize(states_); ++rank) {
+        while (step(rank)) progressed = true;
+        finished &= timeline_[rank].tasks.size() == ranks_.all()[rank].tasks.size();
+      }
+      if (!finished && !progressed) throw std::logic_error("the schedule deadlocks");
+    }
+    return std::move(timeline_);
+  }
+
+ private:
+  struct RankState {
+    std::vector<Seconds> ready;       // of the tasks timed so far, and of the next once it is reached
+    std::vector<Interval> in_flight;  // exchanges that a later kernel may still meet
+  };
+
+  struct Start {
+    Seconds time;
+    TaskRef last_ready;
+  };
+
+  // Makes the rank's next task ready, or times it. False if it has to wait for a peer.
+  bool step(int rank) {
+    const std::vector<Task>& tasks = ranks_.all()[rank].tasks;
+    std::vector<Timing>& timed = timeline_[rank].tasks;
+    if (timed.size() == tasks.size()) return false;
+    const TaskRef self{rank, static_cast<int>(timed.size())};
+    const Task& task = tasks[self.task];
+    if (std::vector<Seconds>& ready = states_[rank].ready; ready.size() == timed.size()) {
+      ready.push_back(task.issued);
+      for (const int wait : task.waits) ready.back() = std::max(ready.back(), timed[wait].span.end);
+      return true;
+    }
+    const std::optional<Timing> timing = task.is_kernel() ? time_kernel(self, task) : time_exchange(self, task);
+    if (timing) timed.push_back(*timing);
+    return timing.has_value();
+  }
+
+  Timing time_kernel(TaskRef self, const Task& task) {
+    RankState& state = states_[self.rank];
+    const Seconds start = state.ready.back();
+    std::erase_if(state.in_flight, [&](const Interval& exchange) { return exchange.end <= start; });
+    state.in_flight = merged(std::move(state.in_flight));
+    Timing timing;
+    timing.include({start, end_of_kernel(task, start, state.in_flight)}, self);
+    return timing;
+  }
+
+  // Moves `start` up to when `peer` is ready. False if that is not known yet.
+  bool await(Start& start, const Task& task, int peer) const {
+    const int rank = ranks_.index_for(peer);
+    const int counterpart = ranks_.all()[rank].counterpart(task);
+    if (counterpart < 0 || counterpart >= std::ssize(states_[rank].ready)) return false;
+    if (const Seconds ready = states_[rank].ready[counterpart]; ready > start.time) start = {ready, {rank, counterpart}};
+    return true;
+  }
+
+  std::optional<Timing> time_exchange(TaskRef self, const Task& task) {
+    const Start alone{states_[self.rank].ready.back(), self};
+    const ExchangeTimes& times = rounds_.of(self.rank, task);
+    std::vector<std::pair<Start, Seconds>> parts;
+    if (task.is_collective()) parts.emplace_back(alone, times.collective);
+    // The last member is the likeliest not to have arrived.
+    for (int index = task.is_collective() ? task.group.size - 1 : -1; index >= 0; --index) {
+      if (!await(parts.back().first, task, task.group.rank(index))) return {};
+    }
+    for (std::size_t i = 0; i < task.sends.size(); ++i) {
+      if (!await(parts.emplace_back(alone, times.sends[i]).first, task, task.sends[i].peer)) return {};
+    }
+    for (std::size_t i = 0; i < task.receives.size(); ++i) {
+      if (!await(parts.emplace_back(alone, times.receives[i]).first, task, task.receives[i].peer)) return {};
+    }
+
+    Timing timing;
+    if (parts.empty()) timing.include({alone.time, alone.time}, self);
+    for (const auto& [start, duration] : parts) {
+      const Interval interval{start.time, start.time + duration};
+      timing.include(interval, start.last_ready);
+      timeline_[self.rank].moving.push_back(interval);
+      states_[self.rank].in_flight.push_back(interval);
+    }
+    return timing;
+  }
+
+  const PricedRanks& ranks_;
+  RoundTimes rounds_;
+  Timeline timeline_;
+  std::vector<RankState> states_;
+};
+
+}  // namespace
+
+Timeline run_analytical(const PricedRanks& ranks, LinkCosts& links) { return LongestPath(ranks, links).run(); }
+
+}  // namespace seqplan

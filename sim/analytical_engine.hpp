@@ -1,0 +1,12 @@
+// A longest-path pass. A message starts when both of its ends are ready, a collective when all members are, and either
+// takes as long as its most loaded link. It does not see contention between different rounds or channels.
+#pragma once
+
+#include "sim/tasks.hpp"
+#include "sim/timeline.hpp"
+
+namespace seqplan {
+
+Timeline run_analytical(const PricedRanks& ranks, LinkCosts& links);
+
+}  // namespace seqplan

@@ -1,0 +1,112 @@
+#include "sim/breakdown.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+namespace seqplan {
+namespace {
+
+// Times this close are equal but for rounding.
+constexpr double rounding = 1e-9;
+
+std::optional<TaskRef> last_to_end(const Timeline& timeline) {
+  std::optional<TaskRef> last;
+  Seconds end;
+  for (int rank = 0; rank < std::ssize(timeline); ++rank) {
+    for (int task = 0; task < std::ssize(timeline[rank].tasks); ++task) {
+      if (timeline[rank].tasks[task].span.end < end) continue;
+      end = timeline[rank].tasks[task].span.end;
+      last = {rank, task};
+    }
+  }
+  return last;
+}
+
+Seconds total_of(const std::vector<Interval>& intervals) {
+  Seconds total;
+  for (const Interval& interval : intervals) total += interval.length();
+  return total;
+}
+
+Breakdown of_rank(const RankTasks& rank, const RankTimeline& timeline, Seconds time) {
+  std::vector<Interval> busy;
+  for (std::size_t task = 0; task < rank.tasks.size(); ++task) {
+    if (rank.tasks[task].is_kernel()) busy.push_back(timeline.tasks[task].span);
+  }
+  const Seconds compute = total_of(busy);
+  const Seconds moving = total_of(merged(timeline.moving));
+  busy.insert(busy.end(), timeline.moving.begin(), timeline.moving.end());
+  const Seconds either = total_of(merged(std::move(busy)));
+  const auto tidy = [&](Seconds part) { return part < time * rounding ? Seconds() : part; };
+  return {.rank = rank.rank,
+          .time = time,
+          .compute = compute,
+          .exposed = tidy(either - compute),
+          .hidden = tidy(compute + moving - either),
+          .idle = tidy(time - either)};
+}
+
+}  // namespace
+
+std::string_view name_of(Resource resource) {
+  constexpr std::array<std::string_view, 3> names{"compute", "communication", "host"};
+  return names.at(static_cast<std::size_t>(resource));
+}
+
+Breakdown breakdown_of(const PricedRanks& ranks, const Timeline& timeline) {
+  const Seconds time = end_of(timeline);
+  Breakdown longest;
+  for (std::size_t rank = 0; rank < timeline.size(); ++rank) {
+    const Breakdown each = of_rank(ranks.all()[rank], timeline[rank], time);
+    // Of ranks that compute equally long, the one beside the slowest link tells the most.
+    const Seconds margin = time * rounding;
+    const bool ties = each.compute >= longest.compute - margin;
+    const bool moves_longer = each.exposed + each.hidden > longest.exposed + longest.hidden + margin;
+    if (rank == 0 || each.compute > longest.compute + margin || (ties && moves_longer)) longest = each;
+  }
+  return longest;
+}
+
+Seconds CriticalPath::time_on(Resource resource) const {
+  Seconds time;
+  for (const PathShare& share : shares) time += share.resource == resource ? share.time : Seconds();
+  return time;
+}
+
+CriticalPath critical_path_of(const PricedRanks& ranks, const Timeline& timeline) {
+  CriticalPath path;
+  std::map<std::pair<Pass, std::string_view>, PathShare> shares;
+  for (std::optional<TaskRef> at = last_to_end(timeline); at;) {
+    const Task& task = ranks.all()[at->rank].tasks[at->task];
+    const Timing& timing = timeline[at->rank].tasks[at->task];
+    path.tasks.push_back(*at);
+    PathShare& share = shares[{task.pass, task.name}];
+    share.resource = task.is_kernel() ? Resource::compute : Resource::communication;
+    share.time += timing.span.end - timing.critical_start;
+    ++share.operations;
+
+    // What held up the last party: one of its earlier tasks, or else its host.
+    const TaskRef party = timing.last_ready;
+    const Task& held_up = ranks.all()[party.rank].tasks[party.task];
+    const auto ends = [&](int wait) { return timeline[party.rank].tasks[wait].span.end; };
+    const auto latest = std::ranges::max_element(held_up.waits, {}, ends);
+    at.reset();
+    if (latest != held_up.waits.end() && ends(*latest) >= held_up.issued) {
+      at = {party.rank, *latest};
+    } else if (held_up.issued > Seconds()) {
+      path.shares.push_back({"host calls", Resource::host, party.task + 1, held_up.issued});
+    }
+  }
+  for (auto& [key, share] : shares) {
+    share.name = fmt::format("{} {}", name_of(key.first), key.second);
+    if (share.time > Seconds()) path.shares.push_back(share);
+  }
+  std::ranges::reverse(path.tasks);
+  std::ranges::stable_sort(path.shares, std::greater<>(), &PathShare::time);
+  return path;
+}
+
+}  // namespace seqplan

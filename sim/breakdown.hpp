@@ -1,0 +1,46 @@
+// Where the time of a timeline went.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "sim/tasks.hpp"
+#include "sim/timeline.hpp"
+
+namespace seqplan {
+
+// On the rank that computes longest. compute + exposed + idle = time.
+struct Breakdown {
+  int rank = 0;
+  Seconds time;
+  Seconds compute;
+  Seconds exposed;
+  Seconds hidden;
+  Seconds idle;
+};
+
+Breakdown breakdown_of(const PricedRanks& ranks, const Timeline& timeline);
+
+enum class Resource : std::uint8_t { compute, communication, host };
+
+std::string_view name_of(Resource resource);
+
+// The operations of one name on the critical path.
+struct PathShare {
+  std::string name;
+  Resource resource = Resource::compute;
+  Count operations = 0;
+  Seconds time;
+};
+
+struct CriticalPath {
+  std::vector<TaskRef> tasks;     // in order of time
+  std::vector<PathShare> shares;  // the longest first; they add up to the time
+
+  [[nodiscard]] Seconds time_on(Resource resource) const;
+};
+
+CriticalPath critical_path_of(const PricedRanks& ranks, const Timeline& timeline);
+
+}  // namespace seqplan

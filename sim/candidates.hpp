@@ -1,0 +1,29 @@
+// The layouts that `plan` may choose from: every value of each layout key that the scenario does not pin.
+#pragma once
+
+#include <vector>
+
+#include "model/scenario/document.hpp"
+#include "model/scenario/scenario.hpp"
+
+namespace seqplan {
+
+struct Split {
+  int ulysses = 1;
+  int ring = 1;
+};
+
+// Those of the most GPUs first. Besides all of the cluster, it tries every even part of it, and the most that each
+// Ulysses degree can use.
+std::vector<Split> splits_of(const Scenario& scenario);
+
+// A key and the values to try, the plainest first.
+struct Choice {
+  std::string_view key;
+  std::vector<Value> values;
+};
+
+// For a scenario whose degrees are set. A key that is pinned, or that cannot matter, has only its present value.
+std::vector<Choice> choices_of(const Scenario& scenario);
+
+}  // namespace seqplan

@@ -1,0 +1,38 @@
+// How long exchanges take when every rank of the group runs the same round of a channel at once.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "sim/tasks.hpp"
+
+namespace seqplan {
+
+// Of one rank's exchange. Where the rank stands for a class, each is the longest in the class.
+struct ExchangeTimes {
+  Seconds collective;
+  std::vector<Seconds> sends;
+  std::vector<Seconds> receives;
+};
+
+class RoundTimes {
+ public:
+  RoundTimes(const PricedRanks& ranks, LinkCosts& links) : ranks_(ranks), links_(links) {}
+
+  // `rank` indexes PricedRanks::all().
+  const ExchangeTimes& of(int rank, const Task& exchange);
+
+ private:
+  using Round = std::vector<const Task*>;  // for each priced rank; null where it takes no part
+  using Times = std::vector<ExchangeTimes>;
+
+  Times compute(const Round& round);
+
+  const PricedRanks& ranks_;
+  LinkCosts& links_;
+  std::array<std::vector<const Times*>, stream_count> by_round_;
+  // A ring repeats the same round, and working it out visits every rank.
+  std::map<std::vector<Count>, Times> by_traffic_;
+};
+
+}  // namespace seqplan

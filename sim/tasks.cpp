@@ -1,0 +1,92 @@
+#include "sim/tasks.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace seqplan {
+namespace {
+
+std::vector<Transfer> transfers_of(const Program& program, const std::vector<Message>& messages) {
+  std::vector<Transfer> transfers;
+  for (const Message& message : messages) {
+    if (message.peer == program.rank) continue;
+    const auto same_peer = std::ranges::find(transfers, message.peer, &Transfer::peer);
+    if (same_peer == transfers.end()) {
+      transfers.push_back({message.peer, program.bytes(message.view)});
+    } else {
+      same_peer->bytes += program.bytes(message.view);
+      ++same_peer->messages;
+    }
+  }
+  return transfers;
+}
+
+void add_exchange(Task& task, Tally& tally, const Program& program, const Exchange& exchange) {
+  task.pattern = exchange.pattern;
+  task.group = exchange.group;
+  task.round = exchange.round;
+  if (exchange.pattern == Pattern::send_receive) {
+    task.sends = transfers_of(program, exchange.sends);
+    task.receives = transfers_of(program, exchange.receives);
+    for (const Transfer& transfer : task.sends) tally.sent += transfer.bytes;
+    for (const Transfer& transfer : task.receives) tally.received += transfer.bytes;
+    return;
+  }
+  for (const Message& message : exchange.sends) task.part += program.bytes(message.view);
+  if (exchange.pattern != Pattern::all_gather) task.part = task.part / exchange.group.size;
+  tally.sent += task.part * (exchange.group.size - 1);
+  tally.received += task.part * (exchange.group.size - 1);
+}
+
+RankMemory memory_of(const Program& program) {
+  RankMemory memory;
+  for (const Slot& slot : program.slots) (slot.holds_input_or_output ? memory.tensors : memory.buffers) += slot.size;
+  return memory;
+}
+
+}  // namespace
+
+RankTasks price(const Program& program, const Mask& mask, const OperationCosts& costs) {
+  RankTasks result{.rank = program.rank, .memory = memory_of(program)};
+  result.tasks.reserve(program.operations.size() - program.first_timed);
+  std::array<int, stream_count> last_on{};
+  last_on.fill(-1);
+  Seconds host;
+  for (const Operation& operation : std::span(program.operations).subspan(program.first_timed)) {
+    const auto index = static_cast<int>(result.tasks.size());
+    host += costs.host_time(operation.action, program.rank);
+    Task task{.name = operation.name, .pass = operation.pass, .stream = operation.stream, .issued = host};
+    if (const int before = std::exchange(last_on.at(index_of(task.stream)), index); before >= 0) task.waits.push_back(before);
+    for (const int wait : operation.waits) {
+      if (wait >= program.first_timed) task.waits.push_back(wait - program.first_timed);
+    }
+
+    Tally& tally = result.tallies.at(static_cast<std::size_t>(operation.pass));
+    if (const auto* exchange = std::get_if<Exchange>(&operation.action)) {
+      add_exchange(task, tally, program, *exchange);
+      std::vector<int>& rounds = result.by_round.at(index_of(task.stream));
+      rounds.resize(task.round + 1, -1);
+      rounds.back() = index;
+    } else {
+      const KernelCost cost = costs.kernel(program, mask, operation.action);
+      task.duration = cost.time;
+      task.slowdown = cost.slowdown;
+      tally.pairs += cost.pairs;
+      result.memory.workspace = std::max(result.memory.workspace, cost.workspace);
+    }
+    result.tasks.push_back(std::move(task));
+  }
+  return result;
+}
+
+PricedRanks::PricedRanks(const Schedule& schedule, RankClasses classes, const OperationCosts& costs)
+    : classes_(std::move(classes)), index_(schedule.ranks) {
+  for (int rank = 0; rank < schedule.ranks; ++rank) {
+    if (classes_.representative_of(rank) != rank) continue;
+    index_[rank] = static_cast<int>(priced_.size());
+    priced_.push_back(price(schedule.program(rank), schedule.attention.mask, costs));
+  }
+  for (int rank = 0; rank < schedule.ranks; ++rank) index_[rank] = index_[classes_.representative_of(rank)];
+}
+
+}  // namespace seqplan

@@ -1,0 +1,75 @@
+// A rank's program with its buffers dropped and its prices filled in. It is all that the engines read.
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <vector>
+
+#include "model/cost/operation_cost.hpp"
+#include "model/schedule/schedule.hpp"
+
+namespace seqplan {
+
+struct Task {
+  std::string_view name;
+  Pass pass = Pass::forward;
+  Stream stream = Stream::compute;
+  Seconds issued;          // when the host, which never waits for the device, has finished the call
+  std::vector<int> waits;  // earlier tasks, the one before it on its own stream among them
+
+  // Of a kernel.
+  Seconds duration;
+  double slowdown = 0;
+
+  // Of an exchange. Messages to the rank itself are gone, and those to one peer are joined.
+  Pattern pattern = Pattern::send_receive;
+  Group group;
+  int round = 0;
+  Bytes part;  // of a collective
+  std::vector<Transfer> sends;
+  std::vector<Transfer> receives;
+
+  [[nodiscard]] bool is_kernel() const { return stream == Stream::compute; }
+  [[nodiscard]] bool is_collective() const { return !is_kernel() && pattern != Pattern::send_receive; }
+};
+
+struct RankMemory {
+  Bytes tensors;  // the inputs and outputs
+  Bytes buffers;
+  Bytes workspace;
+
+  [[nodiscard]] Bytes total() const { return tensors + buffers + workspace; }
+};
+
+struct RankTasks {
+  int rank = 0;
+  std::vector<Task> tasks;
+  std::array<std::vector<int>, stream_count> by_round;  // the task of each round of each channel, or -1
+  std::array<Tally, 2> tallies;                         // by Pass
+  RankMemory memory;
+
+  // This rank's side of another rank's exchange.
+  [[nodiscard]] int counterpart(const Task& theirs) const { return by_round.at(index_of(theirs.stream)).at(theirs.round); }
+};
+
+RankTasks price(const Program& program, const Mask& mask, const OperationCosts& costs);
+
+// The ranks that an engine times: one of each class.
+class PricedRanks {
+ public:
+  PricedRanks(const Schedule& schedule, RankClasses classes, const OperationCosts& costs);
+
+  [[nodiscard]] const std::vector<RankTasks>& all() const { return priced_; }
+  [[nodiscard]] const RankClasses& classes() const { return classes_; }
+  [[nodiscard]] int group_size() const { return static_cast<int>(index_.size()); }
+
+  // The place in all() of the rank that stands for `rank`.
+  [[nodiscard]] int index_for(int rank) const { return index_[rank]; }
+
+ private:
+  RankClasses classes_;
+  std::vector<RankTasks> priced_;
+  std::vector<int> index_;
+};
+
+}  // namespace seqplan

@@ -1,0 +1,54 @@
+// When each task ran: what an engine returns. It is indexed as PricedRanks::all() is.
+#pragma once
+
+#include <vector>
+
+#include "model/base/units.hpp"
+
+namespace seqplan {
+
+struct Interval {
+  Seconds start;
+  Seconds end;
+
+  [[nodiscard]] Seconds length() const { return end - start; }
+};
+
+struct TaskRef {
+  int rank = 0;  // an index into the timeline
+  int task = 0;
+};
+
+struct Timing {
+  Interval span;  // of an exchange, from its first message's start to its last message's end
+
+  // The message that ended last started at `critical_start`, once `last_ready` was. For a kernel, that is itself.
+  Seconds critical_start;
+  TaskRef last_ready;
+
+  // Records a kernel, or one more of an exchange's messages.
+  void include(Interval part, TaskRef waited_for) {
+    if (!has_run || part.start < span.start) span.start = part.start;
+    if (!has_run || part.end > span.end) {
+      span.end = part.end;
+      critical_start = part.start;
+      last_ready = waited_for;
+    }
+    has_run = true;
+  }
+  bool has_run = false;
+};
+
+struct RankTimeline {
+  std::vector<Timing> tasks;
+  std::vector<Interval> moving;  // its messages and collectives, latency included. They may overlap
+};
+
+using Timeline = std::vector<RankTimeline>;
+
+Seconds end_of(const Timeline& timeline);
+
+// The same moments as sorted intervals that do not overlap.
+std::vector<Interval> merged(std::vector<Interval> intervals);
+
+}  // namespace seqplan
