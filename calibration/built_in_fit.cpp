@@ -29,6 +29,7 @@ struct LinkFit {
   Tier tier;
   std::map<std::string, std::string> cluster_of_system;
   std::string prior;
+  bool channel_limited = true;
 };
 
 const std::vector<KernelFit> kernel_fits{
@@ -46,7 +47,8 @@ const std::vector<KernelFit> kernel_fits{
 
 const std::vector<LinkFit> link_fits{
     {"nvlink4", Tier::fabric, {{"h100-nvswitch", "dgx-h100"}, {"h200-nvswitch", "dgx-h200"}, {"h100-cluster01", "dgx-h100"}}, ""},
-    {"nvlink3", Tier::fabric, {{"a100-sxm-80-nvswitch", "dgx-a100"}, {"a800-ultraattn", "hgx-a800"}}, "nvlink4"},
+    // UltraAttn's rings of eight A800 hop as fast as its pairs do, so channels are no limit there.
+    {"nvlink3", Tier::fabric, {{"a100-sxm-80-nvswitch", "dgx-a100"}, {"a800-ultraattn", "hgx-a800"}}, "nvlink4", false},
     {"nvlink5", Tier::fabric, {{"b200-nvswitch", "dgx-b200"}, {"gb200-tray", "dgx-b200"}}, "nvlink4"},
     {"ib-hdr", Tier::network, {{"a100-40-sophia", "dgx-a100"}, {"a800-ultraattn", "hgx-a800"}}, ""},
     {"ib-ndr", Tier::network, {{"h100-cluster01", "dgx-h100"}}, "ib-hdr"},
@@ -70,16 +72,10 @@ Scenario preset_scenario(PresetKind kind, const std::string& name) {
   return scenario;
 }
 
-// An all-to-all of two ranks is a send and a receive of half its buffer, and many systems have no other such rows.
-std::optional<CsvRow> as_row_of(Algorithm algorithm, CsvRow row) {
-  const std::string op = row.text("op");
-  if (algorithm == Algorithm::ring) return op == "all_gather" || op == "reduce_scatter" ? std::optional(row) : std::nullopt;
-  if (algorithm == Algorithm::all_to_all) return op == "alltoall" ? std::optional(row) : std::nullopt;
-  if (op == "sendrecv" || op == "pair_exchange") return row;
-  if (op != "alltoall" || row.number("gpus") != 2) return {};
-  row.cells["op"] = "sendrecv";
-  row.cells["bytes"] = fmt::format("{}", row.number("bytes") / 2);
-  return row;
+// Inside a node, NCCL runs an all-to-all as the same sends and receives, so the two share one curve.
+Algorithm algorithm_of(const std::string& op, Tier tier) {
+  if (op == "all_gather" || op == "reduce_scatter") return Algorithm::ring;
+  return op == "alltoall" && tier == Tier::network ? Algorithm::all_to_all : Algorithm::send_receive;
 }
 
 class Fitter {
@@ -102,6 +98,13 @@ class Fitter {
   }
 
   void add(const LinkFit& fit, Algorithm algorithm, const std::vector<CsvRow>& data) {
+    const std::string name = link_table(fit.name, algorithm);
+    if (fit.tier == Tier::fabric && algorithm == Algorithm::all_to_all) {
+      const std::string same = link_table(fit.name, Algorithm::send_receive);
+      links_[name] = earlier(links_, same);
+      tables_ += fmt::format("\n[{}]\nlike = \"{}\"\n", name, same);
+      return;
+    }
     std::map<std::string, std::vector<TimedRow<LinkCurve>>> by_system;
     for (const auto& [system, preset] : fit.cluster_of_system) {
       const Scenario cluster = preset_scenario(PresetKind::cluster, preset);
@@ -109,18 +112,16 @@ class Fitter {
       if (fit.tier == Tier::network) known.front().fill(earlier(links_, link_table(cluster.intranode.profile, algorithm)));
       for (const CsvRow& each : data) {
         if (each.text("system") != system || (each.number("nodes") > 1) != (fit.tier == Tier::network)) continue;
-        if (const auto row = as_row_of(algorithm, each)) by_system[system].push_back(link_row(*row, cluster, known, fit.tier));
+        // All-reduce may be done in the switch, which says nothing about the others.
+        if (each.text("op") == "all_reduce" || algorithm_of(each.text("op"), fit.tier) != algorithm) continue;
+        by_system[system].push_back(link_row(each, cluster, known, fit.tier));
       }
     }
-    const std::string name = link_table(fit.name, algorithm);
     if (by_system.empty()) throw InputError(fmt::format("the link timings have no rows for {}", name));
     LinkCurve prior = first_link_prior;
-    if (fit.tier == Tier::fabric && algorithm == Algorithm::all_to_all) prior.channel_share = channel_share_prior;
+    if (fit.tier == Tier::fabric && algorithm == Algorithm::send_receive) prior.channel_share = channel_share_prior;
     if (!fit.prior.empty()) prior = earlier(links_, link_table(fit.prior, algorithm));
-    // Inside a node an all-to-all is made of sends and receives, and has the rows of more than two GPUs that they lack.
-    if (fit.tier == Tier::fabric && algorithm == Algorithm::send_receive) {
-      prior = earlier(links_, link_table(fit.name, Algorithm::all_to_all));
-    }
+    if (!fit.channel_limited) prior.channel_share = 0;
     links_[name] = write(name, link_fields, prior, by_system, fit.tier == Tier::network ? network_errors_ : fabric_errors_);
   }
 
@@ -199,7 +200,7 @@ std::string fit_built_in_profile(const std::vector<CsvRow>& attention, const std
     for (const Pass pass : {Pass::forward, Pass::backward}) fitter.add(fit, pass, attention);
   }
   for (const LinkFit& fit : link_fits) {
-    for (const Algorithm algorithm : {Algorithm::all_to_all, Algorithm::send_receive, Algorithm::ring}) fitter.add(fit, algorithm, links);
+    for (const Algorithm algorithm : {Algorithm::send_receive, Algorithm::all_to_all, Algorithm::ring}) fitter.add(fit, algorithm, links);
   }
   return fitter.text();
 }

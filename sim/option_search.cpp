@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <tuple>
 
 #include "model/scenario/load.hpp"
 #include "model/strategy/compose.hpp"
@@ -20,7 +21,7 @@ struct Candidate {
   bool tried = false;
 };
 
-// The last rank has the most causal work, and no layout is faster than one rank's kernels.
+// No layout is faster than one rank's kernels, and the last rank has the most causal work.
 Seconds kernels_alone(const Scenario& scenario) {
   const Schedule schedule = make_schedule(scenario);
   Seconds time;
@@ -101,9 +102,7 @@ class OptionSearch {
   void evaluate(Candidate& candidate) {
     candidate.tried = true;
     Entries settings = apply(candidate.picks);
-    // The bound costs one rank's program, so it pays only where many are timed.
-    const bool times_many_ranks = candidate.operations * scenario_.cp() > 4 * operations_to_time(scenario_, Engine::event);
-    if (prune_ && best_ && best().overflow == Bytes() && times_many_ranks && kernels_alone(scenario_) >= best().time) {
+    if (prune_ && best_ && best().overflow == Bytes() && lower_bound() >= best().time) {
       ++rejected_[std::string(slower_option)];
       return;
     }
@@ -115,6 +114,17 @@ class OptionSearch {
       best_ = candidate.picks;
       best_index_ = std::ssize(result_.priced) - 1;
     }
+  }
+
+  // The other options change a rank's kernels only by adding some, so the plainest layout's bound holds for them all.
+  Seconds lower_bound() {
+    const auto [bound, is_new] = bounds_.try_emplace({scenario_.ring.layout, scenario_.ring.exchange, scenario_.ulysses.chunks});
+    if (is_new) {
+      Scenario plain = scenario_;
+      plain.ring.inner.reset();
+      bound->second = kernels_alone(plain);
+    }
+    return bound->second;
   }
 
   [[nodiscard]] const PricedLayout& best() const { return result_.priced[best_index_]; }
@@ -147,6 +157,7 @@ class OptionSearch {
   std::vector<Choice> choices_;
   std::vector<Candidate> legal_;
   std::optional<std::vector<std::size_t>> best_;
+  std::map<std::tuple<RingLayout, RingExchange, int>, Seconds> bounds_;
   Count best_index_ = 0;
   Count spent_ = 0;
   SplitSearch result_;

@@ -7,6 +7,7 @@
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
 #include "model/scenario/features.hpp"
+#include "model/strategy/alike.hpp"
 #include "model/strategy/compose.hpp"
 #include "sim/analytical_engine.hpp"
 #include "sim/event_engine.hpp"
@@ -14,6 +15,15 @@
 
 namespace seqplan {
 namespace {
+
+// A class is timed with the slowest link of any of its ranks. Where groups straddle nodes unevenly, no one rank meets
+// all of those links, so then it is better to time every rank while that is quick.
+bool needs_every_rank(const Scenario& scenario, const ScheduleSize& size) {
+  if (size.all_ranks > largest_for_auto_event) return false;
+  const Network network = network_of(scenario);
+  int ranks = 1;
+  return !std::ranges::all_of(RankGrid(scenario).sides(), [&](int side) { return network.repeats_every(ranks *= side); });
+}
 
 void refuse_if_too_large(const Scenario& scenario, bool every_rank) {
   const ScheduleSize size = schedule_size(scenario);
@@ -54,7 +64,7 @@ Seconds flop_floor(const Scenario& scenario) {
 
 Count operations_to_time(const Scenario& scenario, Engine engine) {
   const ScheduleSize size = schedule_size(scenario);
-  return engine == Engine::event ? size.all_ranks : size.representatives;
+  return engine == Engine::event || needs_every_rank(scenario, size) ? size.all_ranks : size.representatives;
 }
 
 Engine default_engine(const Scenario& scenario) {
@@ -62,11 +72,11 @@ Engine default_engine(const Scenario& scenario) {
 }
 
 Simulation simulate(const Scenario& scenario, Engine engine, Ranks ranks) {
-  const bool every_rank = engine == Engine::event || ranks == Ranks::all;
+  const bool every_rank = engine == Engine::event || ranks == Ranks::all || needs_every_rank(scenario, schedule_size(scenario));
   refuse_if_too_large(scenario, every_rank);
   const Schedule schedule = make_schedule(scenario);
   const OperationCosts costs(scenario);
-  LinkCosts links = link_costs(scenario, costs.profile());
+  LinkCosts links(network_of(scenario), costs.profile().links);
   PricedRanks priced(schedule, every_rank ? RankClasses{} : schedule.classes, costs);
   Timeline timeline = engine == Engine::event ? run_events(priced, links) : run_analytical(priced, links);
   std::vector<std::string> caveats;

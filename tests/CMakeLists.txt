@@ -1,25 +1,33 @@
 find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)
 find_package(rapidcheck REQUIRED)
+find_package(benchmark REQUIRED)
 
-add_library(seqplan_test_main STATIC main.cpp)
-target_include_directories(seqplan_test_main SYSTEM PUBLIC ${DOCTEST_INCLUDE_DIR})
-target_compile_definitions(seqplan_test_main PUBLIC SEQPLAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+seqplan_library(test_support support USES seqplan::strategy rapidcheck)
+target_include_directories(seqplan_test_support SYSTEM PUBLIC ${DOCTEST_INCLUDE_DIR})
+target_compile_definitions(seqplan_test_support PUBLIC SEQPLAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                                       DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+add_library(seqplan_test_main OBJECT main.cpp)
+target_link_libraries(seqplan_test_main PUBLIC seqplan::test_support)
 
-# seqplan_tests(NAME FOLDER libraries...) makes one program of the tests in FOLDER.
-function(seqplan_tests name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
-  add_executable(test_${name} ${sources})
-  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  target_link_libraries(test_${name} PRIVATE seqplan_test_main ${ARGN})
+# seqplan_tests(FOLDER libraries...) makes one program of the tests under FOLDER.
+function(seqplan_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(test_${folder} ${sources})
+  set_target_properties(test_${folder} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(test_${folder} PRIVATE seqplan_test_main ${ARGN})
   # The libraries do the work, and optimising the assertions only slows the build.
-  target_compile_options(test_${name} PRIVATE -O0)
-  add_test(NAME ${name} COMMAND test_${name})
+  target_compile_options(test_${folder} PRIVATE -O0)
+  add_test(NAME ${folder} COMMAND test_${folder})
 endfunction()
 
-seqplan_library(test_support support USES seqplan::strategy)
+seqplan_tests(model seqplan::check seqplan::cost)
+seqplan_tests(sim seqplan::sim)
+seqplan_tests(backend seqplan::backend)
+seqplan_tests(calibration seqplan::calibration)
+seqplan_tests(cli seqplan::cli)
+seqplan_tests(properties seqplan::sim seqplan::check seqplan::backend)
 
-seqplan_tests(check model/check seqplan::check seqplan::test_support)
-seqplan_tests(backend backend seqplan::backend seqplan::test_support)
+# Run by scripts/bench, and never as a test.
+file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.cpp)
+add_executable(seqplan-bench ${benchmarks})
+target_link_libraries(seqplan-bench PRIVATE seqplan::sim seqplan::test_support benchmark::benchmark PkgConfig::SimGrid)

@@ -123,22 +123,31 @@ std::vector<Flow> LinkCosts::all_to_all(Group group, double part, Aggregation ag
     }
     return fans;
   };
-  std::vector<Flow> flows;
+  std::vector<Fan> fans;
+  std::map<Tier, int> most_peers;
   for (const std::vector<int>& domain : by_domain(network_, group)) {
     std::map<int, int> outside_domain = under_leaf;
     for (const int rank : domain) --outside_domain[network_.leaf_of(rank)];
     for (const int rank : domain) {
-      std::vector<Fan> fans = aggregation == Aggregation::none
-                                  ? separate_fans(rank)
-                                  : fans_of(network_, rank, domain, outside_domain[network_.leaf_of(rank)], group.size);
-      std::map<Tier, int> peers_on;
-      for (const Fan& fan : fans) peers_on[fan.route.tier] += fan.peers;
-      for (Fan& fan : fans) {
-        const int peers = peers_on[fan.route.tier];
-        const LinkCurve& link = curve(fan.route.tier, Algorithm::all_to_all);
-        flows.push_back({std::move(fan.route), latency_of(link, peers), part * fan.peers * inflation(link, part * peers, peers, 1, group.size), fan.peers});
+      std::map<Tier, int> peers;
+      for (Fan& fan : aggregation == Aggregation::none
+                          ? separate_fans(rank)
+                          : fans_of(network_, rank, domain, outside_domain[network_.leaf_of(rank)], group.size)) {
+        const Tier tier = fan.route.tier;
+        most_peers[tier] = std::max(most_peers[tier], peers[tier] += fan.peers);
+        fans.push_back(std::move(fan));
       }
     }
+  }
+
+  // The members end together, so on each tier the one with the most peers sets the latency and the efficiency.
+  std::vector<Flow> flows;
+  flows.reserve(fans.size());
+  for (Fan& fan : fans) {
+    const int peers = most_peers[fan.route.tier];
+    const LinkCurve& link = curve(fan.route.tier, Algorithm::all_to_all);
+    const double bytes = part * fan.peers * inflation(link, part * peers, peers, 1, group.size);
+    flows.push_back({std::move(fan.route), latency_of(link, peers), bytes, fan.peers});
   }
   return network_.fabric() == Fabric::torus && aggregation != Aggregation::none ? one_for_each_link(flows) : flows;
 }

@@ -98,9 +98,9 @@ KernelCost OperationCosts::kernel(const Program& program, const Mask& mask, cons
       action);
 }
 
-LinkCosts link_costs(const Scenario& scenario, const Profile& profile) {
+Network network_of(const Scenario& scenario) {
   const Layout layout{scenario.parallel.tp, static_cast<int>(scenario.cp()), scenario.parallel.dp};
-  return {Network(scenario.cluster, scenario.intranode, scenario.internode, layout), profile.links};
+  return {scenario.cluster, scenario.intranode, scenario.internode, layout};
 }
 
 }  // namespace seqplan

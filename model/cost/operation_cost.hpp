@@ -32,7 +32,7 @@ class OperationCosts {
   Profile profile_;
 };
 
-// The links of the scenario's cp group, with the curves of `profile`.
-LinkCosts link_costs(const Scenario& scenario, const Profile& profile);
+// The links of the scenario's cp group.
+Network network_of(const Scenario& scenario);
 
 }  // namespace seqplan

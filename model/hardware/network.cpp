@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
+#include <iterator>
+#include <numeric>
+#include <tuple>
 #include <utility>
 
 namespace seqplan {
@@ -81,6 +85,22 @@ Network::Level Network::level(int from, int to) const {
   if (share(Port::bridge)) return Level::bridge;
   if (share(Port::pcie_switch) && intranode_.p2p) return Level::pcie_switch;
   return share(Port::socket) ? Level::socket : Level::domain;
+}
+
+bool Network::repeats_every(int ranks) const {
+  std::vector<Count> periods{domain_, gpus_per_node_, Count{internode_.nodes_per_leaf.value_or(1)} * gpus_per_node_};
+  if (fabric() == Fabric::torus) std::partial_sum(intranode_.shape.begin(), intranode_.shape.end(), std::back_inserter(periods), std::multiplies<>());
+  for (const Port port : {Port::nic, Port::socket, Port::pcie_switch, Port::bridge}) {
+    if (port != Port::nic && fabric() != Fabric::pcie) continue;
+    int size = 1;
+    while (size < gpus_per_node_ && cell(port, size) == cell(port, 0)) ++size;
+    for (int gpu = 1; gpu < gpus_per_node_; ++gpu) {
+      if ((cell(port, gpu) == cell(port, gpu - 1)) == (gpu % size == 0)) return false;
+    }
+    periods.push_back(size);
+  }
+  const Count gpus = Count{ranks} * layout_.tp;
+  return std::ranges::all_of(periods, [&](Count period) { return period % gpus == 0 || gpus % period == 0; });
 }
 
 std::vector<Network::Port> Network::ports_at(Level level) const {

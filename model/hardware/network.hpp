@@ -42,6 +42,10 @@ class Network {
   [[nodiscard]] int leaf_of(int rank) const { return cell(Port::leaf, gpu_of(rank)); }
   [[nodiscard]] Level level(int from, int to) const;
 
+  // Whether every run of that many ranks lies on the hardware as the first does: it fills whole nodes, leaves, sockets
+  // and so on, or an even part of one.
+  [[nodiscard]] bool repeats_every(int ranks) const;
+
   Route route(int from, int to);
 
   // The links that `rank` sends on and receives on, for peers at `level`. Not for the inside of a mesh or torus.

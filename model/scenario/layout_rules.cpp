@@ -104,7 +104,7 @@ void check_ring(const Scenario& scenario, Conflicts& found) {
                      {"ring.inner", "ring.exchange"},
                      R"(only ring.exchange = "p2p" has a double ring; use that, or leave ring.inner out)"});
   }
-  if (ring.inner && scenario.software.gradient_route == GradientRoute::reverse) {
+  if (ring.inner && scenario.software.gradient_route == GradientRoute::reverse && found.empty()) {
     found.push_back({"a double ring has no reverse gradient route",
                      {"ring.inner", "software.gradient_route"},
                      "a double ring cannot send its gradients in reverse; leave ring.inner out, or choose another "
@@ -136,8 +136,8 @@ std::vector<Conflict> layout_conflicts(const Scenario& scenario) {
   Conflicts found;
   check_size(scenario, found);
   check_heads(scenario, found);
-  check_ring(scenario, found);
   check_software(scenario, found);
+  check_ring(scenario, found);
   return found;
 }
 

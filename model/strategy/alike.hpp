@@ -13,6 +13,9 @@ struct RankGrid {
   [[nodiscard]] Group ulysses_of(int rank) const;
   [[nodiscard]] Group ring_of(int rank) const;
 
+  // Of the grid that the ranks form, the fastest first.
+  [[nodiscard]] std::vector<int> sides() const;
+
   int ulysses;
   int ring;
   int inner;
@@ -23,6 +26,6 @@ struct RankGrid {
 bool positions_are_alike(const Attention& attention, const Sharding& sharding);
 
 RankClasses rank_classes(const RankGrid& grid, const Attention& attention, const Sharding& sharding,
-                         const UlyssesOptions& ulysses);
+                         const UlyssesOptions& ulysses, const RingOptions& ring_options);
 
 }  // namespace seqplan

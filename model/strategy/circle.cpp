@@ -33,25 +33,29 @@ class TravellingGradients {
       : program_(program), circle_(circle), route_(route), wire_(wire) {}
 
   void after_visit(const Block& held, const KvShares& shares, int step) {
-    if (!travels(circle_.index, step) && step == 0) home_ = shares;
+    const int self = circle_.index;
+    if (!travels(self, step) && step == 0) home_ = shares;
+    // A sum that cuts across to its owner waits its turn if the owner also receives one from its neighbour.
     Exchange hop{.group = circle_.group};
+    Exchange second_hop = hop;
+    const auto hop_home_to = [&](int owner) -> Exchange& { return is_passed_to(owner, step) ? second_hop : hop; };
+
     if (const int start = circle_.start_of(step); travels(start, step)) {
       const Block sum = add_to_arrived(held, shares);
-      const bool last_visit = step == circle_.hops(start);
-      if (last_visit && route_ == GradientRoute::reverse) {
+      if (step < circle_.hops(start)) {
+        add_messages(hop.sends, sum, circle_.group.rank(circle_.member(self, 1)));
+      } else if (route_ == GradientRoute::reverse) {
         arrive_home(sum);
       } else {
-        add_messages(hop.sends, sum, circle_.group.rank(last_visit ? start : circle_.member(circle_.index, 1)));
+        add_messages(hop_home_to(start).sends, sum, circle_.group.rank(start));
       }
     }
-    arrived_.clear();
-    if (const int start = circle_.start_of(step + 1); travels(start, step) && step < circle_.hops(start)) {
-      arrived_ = receive(hop, start, circle_.member(circle_.index, -1));
-    }
-    if (travels(circle_.index, step) && step == circle_.hops(circle_.index) && route_ != GradientRoute::reverse) {
-      arrive_home(receive(hop, circle_.index, circle_.member(circle_.index, step)));
+    arrived_ = is_passed_to(self, step) ? receive(hop, circle_.start_of(step + 1), circle_.member(self, -1)) : Block{};
+    if (travels(self, step) && step == circle_.hops(self) && route_ != GradientRoute::reverse) {
+      arrive_home(receive(hop_home_to(self), self, circle_.member(self, step)));
     }
     program_.post("dK/dV hop", circle_.channel, std::move(hop));
+    program_.post("dK/dV hop", circle_.channel, std::move(second_hop));
   }
 
   [[nodiscard]] const KvShares& home() const { return home_; }
@@ -61,6 +65,11 @@ class TravellingGradients {
   [[nodiscard]] bool travels(int start, int step) const {
     const int hops = circle_.hops(start);
     return hops > 0 && step <= hops && (step > 0 || route_ != GradientRoute::shortest);
+  }
+
+  [[nodiscard]] bool is_passed_to(int member, int step) const {
+    const int start = circle_.member(member, -step - 1);
+    return travels(start, step) && step < circle_.hops(start);
   }
 
   Block add_to_arrived(const Block& held, const KvShares& shares) {

@@ -29,7 +29,7 @@ class Composer {
         reach_(drops_hops() ? Reach(attention_.mask, sharding_, grid_.inner) : Reach(ring_.degree, grid_.inner)) {}
 
   [[nodiscard]] const Attention& attention() const { return attention_; }
-  [[nodiscard]] RankClasses classes() const { return rank_classes(grid_, attention_, sharding_, ulysses_); }
+  [[nodiscard]] RankClasses classes() const { return rank_classes(grid_, attention_, sharding_, ulysses_, ring_); }
 
   [[nodiscard]] Program program(int rank) const {
     ProgramBuilder program(attention_, rank);
@@ -100,7 +100,7 @@ ScheduleSize schedule_size(const Scenario& scenario) {
   const RingOptions ring = scenario.ring_in_force();
   const Attention attention = scenario.attention();
   const Sharding sharding(attention, ring.layout, ring.degree, scenario.padded_seq_len());
-  const RankClasses classes = rank_classes(RankGrid(scenario), attention, sharding, ulysses);
+  const RankClasses classes = rank_classes(RankGrid(scenario), attention, sharding, ulysses, ring);
   Count representatives = 0;
   for (int rank = 0; rank < scenario.cp(); ++rank) representatives += classes.representative_of(rank) == rank ? 1 : 0;
 

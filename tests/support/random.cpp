@@ -1,0 +1,104 @@
+#include "tests/support/random.hpp"
+
+#include <fmt/format.h>
+#include <rapidcheck.h>
+#include <rapidcheck/detail/TestListenerAdapter.h>
+
+#include <cstdlib>
+
+#include "model/base/error.hpp"
+
+namespace seqplan::test {
+namespace {
+
+int from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::stoi(value) : 1;
+}
+
+std::string random_documents(int length) {
+  std::vector<int> lengths;
+  for (int left = length; left > 0; left -= lengths.back()) lengths.push_back(between(1, std::min(left, 1 + length / 2)));
+  return fmt::format("mask.documents=[{}]", fmt::join(lengths, ","));
+}
+
+std::string random_table(int length) {
+  std::vector<std::string> rows(between(1, std::min(length, 6)));
+  const int width = between(1, std::min(length, 6));
+  for (std::string& row : rows) {
+    for (int column = 0; column < width; ++column) row += one_of({"1", "0"});
+  }
+  return fmt::format("mask.blocks=[\"{}\"]", fmt::join(rows, "\",\""));
+}
+
+}  // namespace
+
+int between(int least, int most) { return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1)); }
+bool one_in(int chances) { return between(1, chances) == chances; }
+std::string one_of(const std::vector<std::string>& options) { return options[between(0, static_cast<int>(options.size()) - 1)]; }
+
+void expect(bool holds, const std::string& otherwise) {
+  if (!holds) RC_FAIL(otherwise);
+}
+
+void assume(bool holds) { RC_PRE(holds); }
+
+std::string counterexample(int tries, const std::function<void()>& property) {
+  rc::detail::TestParams parameters;
+  parameters.seed = from_environment("SEQPLAN_SEED");
+  parameters.maxSuccess = tries * from_environment("SEQPLAN_TRIES_FACTOR");
+  rc::detail::TestListenerAdapter silent;
+  const rc::detail::TestResult result = rc::detail::checkProperty(rc::detail::toProperty(property), {}, parameters, silent);
+  if (result.is<rc::detail::FailureResult>()) return result.get<rc::detail::FailureResult>().description;
+  return result.is<rc::detail::SuccessResult>() ? "" : "too few tries were applicable";
+}
+
+Settings random_mask(int length) {
+  Settings settings{"mask.causal=" + one_of({"true", "false"})};
+  if (one_in(3)) settings.push_back(fmt::format("mask.window={}", between(1, length + 1)));
+  if (one_in(3)) {
+    settings.push_back(one_in(2) ? random_documents(length) : fmt::format("mask.document_length={}", between(1 + length / 50, length)));
+  }
+  if (one_in(4)) settings.push_back(random_table(length));
+  if (one_in(6)) settings.push_back("mask.pattern=ultraattn-" + one_of({"strided", "global-local", "star", "streaming"}));
+  return settings;
+}
+
+Settings random_options(int ulysses, int ring) {
+  const std::string exchange = one_of({"p2p", "p2p", "p2p", "all-gather", "pass-q"});
+  Settings settings{fmt::format("ulysses.degree={}", ulysses),
+                    fmt::format("ring.degree={}", ring),
+                    "parallel.placement=" + one_of({"ulysses-first", "ring-first"}),
+                    "ring.layout=" + one_of({"zigzag", "contiguous", "striped"}),
+                    "ring.exchange=" + exchange,
+                    "ulysses.chunks=" + one_of({"1", "1", "2", "3", "5"}),
+                    "ulysses.merge_qkv=" + one_of({"false", "true"}),
+                    "ulysses.exchange=" + one_of({"all-to-all", "all-to-all", "round-robin"}),
+                    "ulysses.uneven_heads=pad",
+                    "workload.pass=" + (exchange == "pass-q" ? "forward" : one_of({"forward", "both", "both", "backward"}))};
+  if (const int inner = between(1, ring); exchange == "p2p" && ring % inner == 0) settings.push_back(fmt::format("ring.inner={}", inner));
+  if (one_in(2)) settings.push_back(fmt::format("ring.heads_per_gather={}", between(1, 3)));
+  return settings;
+}
+
+Settings random_behaviour() {
+  Settings settings{"software.merge=" + one_of({"each-step", "deferred"}),
+                    "software.gradient_route=" + one_of({"shortest", "shortest", "full-circle", "reverse"}),
+                    "software.drops_hops=" + one_of({"true", "true", "false"})};
+  for (const char* key : {"keeps_kv", "gathers_then_loops", "ungrouped_pairs"}) {
+    if (one_in(4)) settings.push_back(fmt::format("software.{}=true", key));
+  }
+  return settings;
+}
+
+Scenario scenario_if_legal(const Settings& settings) {
+  try {
+    return scenario_with(settings);
+  } catch (const InputError& error) {
+    RC_DISCARD(error.what());
+  }
+}
+
+std::string as_flags(const Settings& settings) { return fmt::format("--set '{}'", fmt::join(settings, "' --set '")); }
+
+}  // namespace seqplan::test

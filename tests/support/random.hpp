@@ -1,0 +1,38 @@
+// Seeded property tests on RapidCheck. SEQPLAN_SEED and SEQPLAN_TRIES_FACTOR explore further.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tests/support/scenarios.hpp"
+
+namespace seqplan::test {
+
+// These draw from the property that is running.
+int between(int least, int most);
+bool one_in(int chances);
+std::string one_of(const std::vector<std::string>& options);
+
+// Ends the property as false, or this try as not applicable.
+void expect(bool holds, const std::string& otherwise);
+void assume(bool holds);
+
+// Empty if the property held in every try. Otherwise, what its smallest failure said.
+std::string counterexample(int tries, const std::function<void()>& property);
+
+// Any mask over `length` tokens.
+Settings random_mask(int length);
+
+// Every option of Ulysses and the ring, for those degrees.
+Settings random_options(int ulysses, int ring);
+
+// A software preset's behaviour, without its refusals.
+Settings random_behaviour();
+
+// The scenario, unless it is refused, which makes this try not applicable.
+Scenario scenario_if_legal(const Settings& settings);
+
+std::string as_flags(const Settings& settings);
+
+}  // namespace seqplan::test
