@@ -46,7 +46,10 @@ const std::vector<KernelFit> kernel_fits{
 };
 
 const std::vector<LinkFit> link_fits{
-    {"nvlink4", Tier::fabric, {{"h100-nvswitch", "dgx-h100"}, {"h200-nvswitch", "dgx-h200"}, {"h100-cluster01", "dgx-h100"}}, ""},
+    {"nvlink4",
+     Tier::fabric,
+     {{"h100-nvswitch", "dgx-h100"}, {"h200-nvswitch", "dgx-h200"}, {"h100-cluster01", "dgx-h100"}},
+     ""},
     // UltraAttn's rings of eight A800 hop as fast as its pairs do, so channels are no limit there.
     {"nvlink3", Tier::fabric, {{"a100-sxm-80-nvswitch", "dgx-a100"}, {"a800-ultraattn", "hgx-a800"}}, "nvlink4", false},
     {"nvlink5", Tier::fabric, {{"b200-nvswitch", "dgx-b200"}, {"gb200-tray", "dgx-b200"}}, "nvlink4"},
@@ -54,7 +57,8 @@ const std::vector<LinkFit> link_fits{
     {"ib-ndr", Tier::network, {{"h100-cluster01", "dgx-h100"}}, "ib-hdr"},
 };
 
-constexpr KernelCurve first_kernel_prior{.efficiency = 0.6, .launch_us = 10, .block_steps = 2, .softmax_flops = 100, .tail = 0.5, .split = 0.3};
+constexpr KernelCurve first_kernel_prior{
+    .efficiency = 0.6, .launch_us = 10, .block_steps = 2, .softmax_flops = 100, .tail = 0.5, .split = 0.3};
 constexpr LinkCurve first_link_prior{.efficiency = 0.8, .latency_us = 10, .peer_us = 1, .half_mib = 1, .knee = 0.7};
 constexpr double channel_share_prior = 0.04;
 
@@ -85,7 +89,9 @@ class Fitter {
     for (const std::string& device : fit.devices) {
       const Gpu gpu = preset_scenario(PresetKind::gpu, device).gpu;
       for (const CsvRow& row : data) {
-        if (row.text("device") != device || row.text("kernel") != fit.kernel || row.text("pass") != name_of(pass) || row.text("dtype") != "bf16") continue;
+        if (row.text("device") != device || row.text("kernel") != fit.kernel || row.text("pass") != name_of(pass) ||
+            row.text("dtype") != "bf16")
+          continue;
         const std::string& source = row.text("source");
         by_source[source.substr(0, source.find_first_of(":@"))].push_back(attention_row(row, gpu));
       }
@@ -109,7 +115,8 @@ class Fitter {
     for (const auto& [system, preset] : fit.cluster_of_system) {
       const Scenario cluster = preset_scenario(PresetKind::cluster, preset);
       LinkCurves known;
-      if (fit.tier == Tier::network) known.front().fill(earlier(links_, link_table(cluster.intranode.profile, algorithm)));
+      if (fit.tier == Tier::network)
+        known.front().fill(earlier(links_, link_table(cluster.intranode.profile, algorithm)));
       for (const CsvRow& each : data) {
         if (each.text("system") != system || (each.number("nodes") > 1) != (fit.tier == Tier::network)) continue;
         // All-reduce may be done in the switch, which says nothing about the others.
@@ -122,7 +129,8 @@ class Fitter {
     if (fit.tier == Tier::fabric && algorithm == Algorithm::send_receive) prior.channel_share = channel_share_prior;
     if (!fit.prior.empty()) prior = earlier(links_, link_table(fit.prior, algorithm));
     if (!fit.channel_limited) prior.channel_share = 0;
-    links_[name] = write(name, link_fields, prior, by_system, fit.tier == Tier::network ? network_errors_ : fabric_errors_);
+    links_[name] =
+        write(name, link_fields, prior, by_system, fit.tier == Tier::network ? network_errors_ : fabric_errors_);
   }
 
   [[nodiscard]] std::string text() const {
@@ -141,7 +149,8 @@ class Fitter {
     [[nodiscard]] std::string text() const {
       const auto both = [](const std::vector<double>& errors) {
         const ErrorSummary summary = summarise_errors(errors);
-        return fmt::format("{} / {} on {}", percent(summary.median), percent(summary.p90), counted(std::ssize(errors), "row"));
+        return fmt::format("{} / {} on {}", percent(summary.median), percent(summary.p90),
+                           counted(std::ssize(errors), "row"));
       };
       if (all.empty()) return "too few rows to leave any out";
       return long_rows.empty() ? both(all) : fmt::format("{}; over 1 ms, {}", both(all), both(long_rows));
@@ -167,7 +176,8 @@ class Fitter {
     for (const auto& [source, own] : by_source) {
       sources.push_back(source);
       for (TimedRow<Curve> row : own) {
-        row.weight = (source == serving_source ? serving_weight : 1) * (row.measured > long_row ? long_row_weight : 1) / real(std::ssize(own));
+        row.weight = (source == serving_source ? serving_weight : 1) * (row.measured > long_row ? long_row_weight : 1) /
+                     real(std::ssize(own));
         rows.push_back(std::move(row));
       }
     }
@@ -180,7 +190,8 @@ class Fitter {
 
     const Curve curve = fit_curve(fields, prior, rows);
     tables_ += fmt::format("\n# From {}: {}\n[{}]\n", listed(sources, "and"), errors.text(), name);
-    for (const CurveField<Curve>& field : fields) tables_ += fmt::format("{} = {:.3g}\n", field.name, curve.*field.member);
+    for (const CurveField<Curve>& field : fields)
+      tables_ += fmt::format("{} = {:.3g}\n", field.name, curve.*field.member);
     return curve;
   }
 
@@ -200,7 +211,8 @@ std::string fit_built_in_profile(const std::vector<CsvRow>& attention, const std
     for (const Pass pass : {Pass::forward, Pass::backward}) fitter.add(fit, pass, attention);
   }
   for (const LinkFit& fit : link_fits) {
-    for (const Algorithm algorithm : {Algorithm::send_receive, Algorithm::all_to_all, Algorithm::ring}) fitter.add(fit, algorithm, links);
+    for (const Algorithm algorithm : {Algorithm::send_receive, Algorithm::all_to_all, Algorithm::ring})
+      fitter.add(fit, algorithm, links);
   }
   return fitter.text();
 }

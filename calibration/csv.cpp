@@ -67,7 +67,8 @@ std::vector<CsvRow> parse_csv(std::string_view text, const std::string& file_nam
       continue;
     }
     if (cells.size() != header.size()) {
-      throw InputError(fmt::format("{}: the row has {}, but the header has {}", origin, counted(std::ssize(cells), "cell"), header.size()));
+      throw InputError(fmt::format("{}: the row has {}, but the header has {}", origin,
+                                   counted(std::ssize(cells), "cell"), header.size()));
     }
     CsvRow& row = rows.emplace_back(CsvRow{origin});
     for (std::size_t column = 0; column < cells.size(); ++column) row.cells[header[column]] = cells[column];

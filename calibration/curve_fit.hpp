@@ -19,7 +19,8 @@ struct TimedRow {
 
 // A field whose prior is 0 is an effect that does not apply, and stays 0.
 template <class Curve, std::size_t size>
-Curve fit_curve(const std::array<CurveField<Curve>, size>& fields, const Curve& prior, const std::vector<TimedRow<Curve>>& rows) {
+Curve fit_curve(const std::array<CurveField<Curve>, size>& fields, const Curve& prior,
+                const std::vector<TimedRow<Curve>>& rows) {
   std::vector<double Curve::*> members;
   std::vector<Parameter> parameters;
   for (const CurveField<Curve>& field : fields) {

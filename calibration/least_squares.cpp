@@ -18,14 +18,13 @@ double bounded(const Parameter& parameter, double free) {
 }
 
 double free_prior(const Parameter& parameter) {
-  const double fraction = std::clamp((parameter.prior - parameter.least) / (parameter.most - parameter.least), 1e-6, 1 - 1e-6);
+  const double fraction =
+      std::clamp((parameter.prior - parameter.least) / (parameter.most - parameter.least), 1e-6, 1 - 1e-6);
   return std::log(fraction / (1 - fraction));
 }
 
 // Its square is the soft L1 loss.
-double robust(double residual) {
-  return residual * std::sqrt(2 / (1 + std::hypot(1.0, residual / outlier_scale)));
-}
+double robust(double residual) { return residual * std::sqrt(2 / (1 + std::hypot(1.0, residual / outlier_scale))); }
 
 class Residuals {
  public:
@@ -90,7 +89,8 @@ ErrorSummary summarise_errors(std::vector<double> errors) {
   std::ranges::sort(errors);
   const auto quantile = [&](double fraction) {
     const double place = fraction * static_cast<double>(errors.size() - 1);
-    return std::lerp(errors[static_cast<std::size_t>(place)], errors[static_cast<std::size_t>(std::ceil(place))], place - std::floor(place));
+    return std::lerp(errors[static_cast<std::size_t>(place)], errors[static_cast<std::size_t>(std::ceil(place))],
+                     place - std::floor(place));
   };
   return {quantile(0.5), quantile(0.9)};
 }

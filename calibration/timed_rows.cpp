@@ -8,7 +8,9 @@
 namespace seqplan {
 namespace {
 
-Count count_in(const CsvRow& row, std::string_view column) { return std::max<Count>(1, std::llround(row.positive(column))); }
+Count count_in(const CsvRow& row, std::string_view column) {
+  return std::max<Count>(1, std::llround(row.positive(column)));
+}
 Seconds time_in(const CsvRow& row) { return Seconds(row.positive("time_us") * 1e-6); }
 
 std::vector<Flow> flows_of(LinkCosts& links, const std::string& op, int ranks, Bytes bytes) {
@@ -27,16 +29,18 @@ std::vector<Flow> flows_of(LinkCosts& links, const std::string& op, int ranks, B
 TimedRow<KernelCurve> attention_row(const CsvRow& row, const Gpu& gpu) {
   const std::optional<Count> window = row.number("window") > 0 ? std::optional(count_in(row, "window")) : std::nullopt;
   const Count queries = count_in(row, "seq_q");
-  const KernelWork work = work_of({.pass = row.text("pass") == "backward" ? Pass::backward : Pass::forward,
-                                   .batch = count_in(row, "batch"),
-                                   .heads = count_in(row, "heads"),
-                                   .kv_heads = count_in(row, "kv_heads"),
-                                   .head_dim = static_cast<int>(count_in(row, "head_dim")),
-                                   .v_head_dim = static_cast<int>(count_in(row, "head_dim_v")),
-                                   .queries = queries,
-                                   .tiles = {plain_tile(queries, count_in(row, "seq_kv"), lower_case(row.text("causal")) == "true", window)}});
+  const KernelWork work = work_of(
+      {.pass = row.text("pass") == "backward" ? Pass::backward : Pass::forward,
+       .batch = count_in(row, "batch"),
+       .heads = count_in(row, "heads"),
+       .kv_heads = count_in(row, "kv_heads"),
+       .head_dim = static_cast<int>(count_in(row, "head_dim")),
+       .v_head_dim = static_cast<int>(count_in(row, "head_dim_v")),
+       .queries = queries,
+       .tiles = {plain_tile(queries, count_in(row, "seq_kv"), lower_case(row.text("causal")) == "true", window)}});
   const Bandwidth streaming = gpu.memory_bandwidth * built_in_streaming_efficiency();
-  return {.measured = time_in(row), .predict = [=](const KernelCurve& curve) { return attention_time(work, curve, gpu, streaming); }};
+  return {.measured = time_in(row),
+          .predict = [=](const KernelCurve& curve) { return attention_time(work, curve, gpu, streaming); }};
 }
 
 TimedRow<LinkCurve> link_row(const CsvRow& row, const Scenario& cluster, const LinkCurves& known, Tier tier) {
@@ -45,7 +49,8 @@ TimedRow<LinkCurve> link_row(const CsvRow& row, const Scenario& cluster, const L
   const auto nodes = static_cast<int>(count_in(row, "nodes"));
   const Bytes bytes(count_in(row, "bytes"));
   if (ranks < 2 || ranks % nodes != 0) {
-    throw InputError(fmt::format("{}: {} cannot exchange evenly over {}", row.origin, counted(ranks, "GPU"), counted(nodes, "node")));
+    throw InputError(fmt::format("{}: {} cannot exchange evenly over {}", row.origin, counted(ranks, "GPU"),
+                                 counted(nodes, "node")));
   }
   Internode internode = cluster.internode;
   internode.nics_per_node.reset();

@@ -28,7 +28,8 @@ Exit status: 0 answered ("does not fit" is an answer), 1 a run or check failed, 
 
 // A flag whose value is read, and complained about, as a scenario key's is.
 template <class T, class Target>
-CLI::Option* add_flag(CLI::App& command, const std::string& name, Target& target, const Reader<T>& reader, const std::string& help) {
+CLI::Option* add_flag(CLI::App& command, const std::string& name, Target& target, const Reader<T>& reader,
+                      const std::string& help) {
   const auto store = [&target, name, read = reader.read](const std::string& typed) {
     try {
       target = read(Value{typed});
@@ -36,27 +37,33 @@ CLI::Option* add_flag(CLI::App& command, const std::string& name, Target& target
       throw InputError(fmt::format("{}: {}", name, bad.what()));
     }
   };
-  return command.add_option_function<std::string>(name, store, help)->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  return command.add_option_function<std::string>(name, store, help)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 }
 
 void add_format(CLI::App& command, Options& options) {
-  const auto formats = readers::choice<Format>({{"text", Format::text}, {"json", Format::json}, {"csv", Format::csv}, {"markdown", Format::markdown}});
+  const auto formats = readers::choice<Format>(
+      {{"text", Format::text}, {"json", Format::json}, {"csv", Format::csv}, {"markdown", Format::markdown}});
   add_flag(command, "--format", options.format, formats, "text (the default), json, csv or markdown");
 }
 
 void add_scenario(CLI::App& command, Options& options) {
   command.add_option("SCENARIO", options.scenario, "A TOML file; `seqplan init` prints one")->required();
-  command.add_option("--set", options.assignments, "Override a scenario key; repeatable. VALUE is TOML, or a bare string")
+  command
+      .add_option("--set", options.assignments, "Override a scenario key; repeatable. VALUE is TOML, or a bare string")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
   add_format(command, options);
 }
 
 void add_simulation(CLI::App& command, Options& options, const std::string& traced) {
-  const auto engines = readers::choice<std::optional<Engine>>({{"auto", {}}, {"analytical", Engine::analytical}, {"event", Engine::event}});
+  const auto engines = readers::choice<std::optional<Engine>>(
+      {{"auto", {}}, {"analytical", Engine::analytical}, {"event", Engine::event}});
   add_flag(command, "--engine", options.engine, engines,
-           fmt::format("analytical, event, or auto (the default): event up to {} operations", with_commas(largest_for_auto_event)));
-  add_flag(command, "--trace", options.trace, readers::text(), fmt::format("Write {} for ui.perfetto.dev", traced))->type_name("FILE.json");
+           fmt::format("analytical, event, or auto (the default): event up to {} operations",
+                       with_commas(largest_for_auto_event)));
+  add_flag(command, "--trace", options.trace, readers::text(), fmt::format("Write {} for ui.perfetto.dev", traced))
+      ->type_name("FILE.json");
 }
 
 void add_commands(CLI::App& app, Options& options) {
@@ -78,7 +85,8 @@ void add_commands(CLI::App& app, Options& options) {
   CLI::App& run = *app.add_subcommand("run", "Execute the layout's schedule on real tensors, and check its numbers");
   add_scenario(run, options);
   add_flag(run, "--device", options.device, readers::word({"cpu"}), "cpu (the default): a thread for each rank");
-  add_flag(run, "--dump", options.dump, readers::text(), "Write the inputs and results as .npy files")->type_name("DIR");
+  add_flag(run, "--dump", options.dump, readers::text(), "Write the inputs and results as .npy files")
+      ->type_name("DIR");
   add_flag(run, "--seed", options.seed, readers::whole(0, 1 << 30), "Of the random inputs (0)")->type_name("N");
   run.footer(R"(Example:
   seqplan run job.toml --device cpu --set workload.seq_len=512 --set ulysses.degree=2 --set ring.degree=2)");

@@ -23,7 +23,8 @@ void add_keys(Report& report) {
   Table table{.header = {"key", "takes", "default", "meaning"}};
   for (const Key& key : keys()) {
     table.rows.push_back({std::string(key.name), key.expects, default_of(key), std::string(key.help)});
-    report.records.push_back({{"key", key.name}, {"takes", key.expects}, {"default", default_of(key)}, {"meaning", key.help}});
+    report.records.push_back(
+        {{"key", key.name}, {"takes", key.expects}, {"default", default_of(key)}, {"meaning", key.help}});
   }
   report.json["keys"] = report.records;
   report.tables.push_back(table);

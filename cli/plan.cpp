@@ -62,18 +62,27 @@ std::vector<std::string> closing_of(const Scenario& scenario, const Planning& pl
                         to_text(miss.result.memory.peak), to_text(miss.result.memory.capacity))};
   }
   const Plan& best = planning.plans.front();
-  std::vector<std::string> lines{fmt::format("Best: {}, in {}.", layout_of(best.scenario), to_text(best.result.time())), verdict_on(best.result)};
-  const auto close = std::ranges::count_if(planning.plans, [&](const Plan& plan) { return plan.result.time() <= best.result.time() * (1 + too_close_to_call); });
-  if (close > 1) lines.push_back(fmt::format("The first {} are within {:.0f}% of each other, which is too close to call.", close, 100 * too_close_to_call));
-  if (!best.result.flags.empty()) lines.push_back(fmt::format("In {}: {}", scenario.software.preset, fmt::join(best.result.flags, " ")));
-  if (const std::string flags = set_flags(scenario, best); !flags.empty()) lines.push_back(fmt::format("For its details, run predict with{}", flags));
+  std::vector<std::string> lines{fmt::format("Best: {}, in {}.", layout_of(best.scenario), to_text(best.result.time())),
+                                 verdict_on(best.result)};
+  const auto close = std::ranges::count_if(planning.plans, [&](const Plan& plan) {
+    return plan.result.time() <= best.result.time() * (1 + too_close_to_call);
+  });
+  if (close > 1)
+    lines.push_back(fmt::format("The first {} are within {:.0f}% of each other, which is too close to call.", close,
+                                100 * too_close_to_call));
+  if (!best.result.flags.empty())
+    lines.push_back(fmt::format("In {}: {}", scenario.software.preset, fmt::join(best.result.flags, " ")));
+  if (const std::string flags = set_flags(scenario, best); !flags.empty())
+    lines.push_back(fmt::format("For its details, run predict with{}", flags));
   return lines;
 }
 
 std::vector<std::string> notes_of(const Planning& planning) {
-  std::vector<std::string> notes = (planning.nearest_miss ? *planning.nearest_miss : planning.plans.front()).result.notes;
+  std::vector<std::string> notes =
+      (planning.nearest_miss ? *planning.nearest_miss : planning.plans.front()).result.notes;
   std::vector<std::string> reasons;
-  for (const auto& [reason, count] : planning.rejected) reasons.push_back(fmt::format("{} ({})", reason, with_commas(count)));
+  for (const auto& [reason, count] : planning.rejected)
+    reasons.push_back(fmt::format("{} ({})", reason, with_commas(count)));
   if (!reasons.empty()) notes.push_back(fmt::format("Other layouts: {}.", fmt::join(reasons, "; ")));
   return notes;
 }
@@ -86,12 +95,16 @@ Answer plan_command(const Options& options, OutputFiles& files) {
   const Plan& first = planning.nearest_miss ? *planning.nearest_miss : planning.plans.front();
   if (options.trace) files.add(*options.trace, perfetto_trace(first.scenario, first.result.engine));
 
-  Report report{.title = fmt::format("{}\n{} · {} engine", job_of(scenario), cluster_of(scenario), name_of(first.result.engine)),
-                .closing = closing_of(scenario, planning),
-                .notes = notes_of(planning)};
+  Report report{
+      .title = fmt::format("{}\n{} · {} engine", job_of(scenario), cluster_of(scenario), name_of(first.result.engine)),
+      .closing = closing_of(scenario, planning),
+      .notes = notes_of(planning)};
   if (!planning.plans.empty()) report.tables.push_back(table_of(planning.plans));
   for (const Plan& each : planning.plans) report.records.push_back(to_json(each));
-  report.json = {{"format", result_format}, {"plans", report.records}, {"rejected", planning.rejected}, {"exhaustive", planning.exhaustive}};
+  report.json = {{"format", result_format},
+                 {"plans", report.records},
+                 {"rejected", planning.rejected},
+                 {"exhaustive", planning.exhaustive}};
   if (planning.nearest_miss) report.json["nearest_miss"] = to_json(*planning.nearest_miss);
   return {render(options.format, report)};
 }

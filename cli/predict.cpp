@@ -16,7 +16,8 @@ Answer predict_command(const Options& options, OutputFiles& files) {
   const Json json = to_json(prediction);
   return {render(options.format, {.json = json,
                                   .records = {json},
-                                  .title = fmt::format("{}\n{} · {} · {} engine", job_of(scenario), cluster_of(scenario), layout_of(scenario), name_of(engine)),
+                                  .title = fmt::format("{}\n{} · {} · {} engine", job_of(scenario),
+                                                       cluster_of(scenario), layout_of(scenario), name_of(engine)),
                                   .tables = {summary_table(scenario, prediction)},
                                   .closing = {verdict_on(prediction)},
                                   .notes = prediction.notes})};

@@ -93,7 +93,8 @@ class LongestPath {
     const int rank = ranks_.index_for(peer);
     const int counterpart = ranks_.all()[rank].counterpart(task);
     if (counterpart < 0 || counterpart >= std::ssize(states_[rank].ready)) return false;
-    if (const Seconds ready = states_[rank].ready[counterpart]; ready > start.time) start = {ready, {rank, counterpart}};
+    if (const Seconds ready = states_[rank].ready[counterpart]; ready > start.time)
+      start = {ready, {rank, counterpart}};
     return true;
   }
 

@@ -76,7 +76,8 @@ std::vector<Split> splits_of(const Scenario& scenario) {
   std::vector<Split> splits;
   const int last = ulysses_is_open ? static_cast<int>(std::min<Count>(available, heads)) : scenario.ulysses.degree;
   for (int ulysses = ulysses_is_open ? 1 : last; ulysses <= last; ++ulysses) {
-    if (ulysses_is_open && available % ulysses != 0 && !heads_divide(heads, scenario.local_kv_heads(), ulysses)) continue;
+    if (ulysses_is_open && available % ulysses != 0 && !heads_divide(heads, scenario.local_kv_heads(), ulysses))
+      continue;
     if (is_pinned(scenario, "ring.degree")) {
       splits.push_back({ulysses, scenario.ring.degree});
       continue;
@@ -86,7 +87,8 @@ std::vector<Split> splits_of(const Scenario& scenario) {
       if (ring == 1 || ring == most || available % (Count{ulysses} * ring) == 0) splits.push_back({ulysses, ring});
     }
   }
-  std::ranges::stable_sort(splits, std::greater<>(), [](const Split& split) { return Count{split.ulysses} * split.ring; });
+  std::ranges::stable_sort(splits, std::greater<>(),
+                           [](const Split& split) { return Count{split.ulysses} * split.ring; });
   return splits;
 }
 

@@ -11,7 +11,8 @@ namespace seqplan {
 namespace {
 
 // The most that one rank's host, kernels or flows take alone.
-Seconds horizon_of(const PricedRanks& ranks, const std::vector<Meeting>& meetings, const std::vector<Bandwidth>& capacities) {
+Seconds horizon_of(const PricedRanks& ranks, const std::vector<Meeting>& meetings,
+                   const std::vector<Bandwidth>& capacities) {
   std::vector<Seconds> busy;
   for (const RankTasks& rank : ranks.all()) {
     Seconds& time = busy.emplace_back(rank.tasks.empty() ? Seconds() : rank.tasks.back().issued);
@@ -43,10 +44,12 @@ class EventRun {
       timeline_[rank].tasks.resize(tasks.size());
       states_[rank].tasks.resize(tasks.size());
       unfinished_ += std::ssize(tasks);
-      for (int task = 0; task < std::ssize(tasks); ++task) states_[rank].queues.at(index_of(tasks[task].stream)).push_back(task);
+      for (int task = 0; task < std::ssize(tasks); ++task)
+        states_[rank].queues.at(index_of(tasks[task].stream)).push_back(task);
     }
     for (int index = 0; index < std::ssize(meetings_); ++index) {
-      progress_.push_back({.absent = std::ssize(meetings_[index].parties), .flows = std::ssize(meetings_[index].flows)});
+      progress_.push_back(
+          {.absent = std::ssize(meetings_[index].parties), .flows = std::ssize(meetings_[index].flows)});
       for (const TaskRef party : meetings_[index].parties) state(party).meetings.push_back(index);
     }
   }

@@ -134,7 +134,8 @@ class FlowSimulator::Engine {
   // A Comm has no priority, but the action behind it has, and only the network model has any actions.
   void weigh_last_flow(int weight) const {
     for (simgrid::kernel::resource::Model* model : engine_->get_all_models()) {
-      if (auto* actions = model->get_started_action_set(); !actions->empty()) actions->back().set_sharing_penalty(1.0 / weight);
+      if (auto* actions = model->get_started_action_set(); !actions->empty())
+        actions->back().set_sharing_penalty(1.0 / weight);
     }
   }
 

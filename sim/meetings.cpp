@@ -11,7 +11,8 @@ std::vector<Meeting> meetings_of(const PricedRanks& ranks, LinkCosts& links, Agg
         meetings.push_back({{party(own.rank), party(send.peer)}, {links.flow(own.rank, send, task.group.size)}});
       }
       if (!task.is_collective() || task.group.first != own.rank) continue;
-      Meeting& meeting = meetings.emplace_back(Meeting{.flows = links.flows(task.pattern, task.group, task.part, aggregation)});
+      Meeting& meeting =
+          meetings.emplace_back(Meeting{.flows = links.flows(task.pattern, task.group, task.part, aggregation)});
       for (int index = 0; index < task.group.size; ++index) meeting.parties.push_back(party(task.group.rank(index)));
     }
   }

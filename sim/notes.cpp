@@ -25,10 +25,12 @@ void add_cost_notes(Notes& notes, const Scenario& scenario, const Notes& link_ca
   }
   const Profile profile = built_in_profile(scenario);
   for (const Pass pass : {Pass::forward, Pass::backward}) {
-    if (includes(scenario.workload.pass, pass)) add(notes, profile.attention_caveats.at(static_cast<std::size_t>(pass)));
+    if (includes(scenario.workload.pass, pass))
+      add(notes, profile.attention_caveats.at(static_cast<std::size_t>(pass)));
   }
   if (scenario.gpu.preset.empty() && !scenario.given.contains("gpu.profile")) {
-    add(notes, fmt::format("The GPU has no preset, so it has an H100's kernel efficiencies and {}.", counted(scenario.gpu.sms, "SM")));
+    add(notes, fmt::format("The GPU has no preset, so it has an H100's kernel efficiencies and {}.",
+                           counted(scenario.gpu.sms, "SM")));
   }
   if (scenario.workload.dtype == Dtype::fp32 && profile.fp32_rate != 1) {
     add(notes, fmt::format("Attention in fp32 is guessed to run at {} of its 16-bit rate.", profile.fp32_rate));
@@ -42,20 +44,25 @@ void add_cost_notes(Notes& notes, const Scenario& scenario, const Notes& link_ca
 std::vector<std::string> notes_on_layout(const Scenario& scenario) {
   Notes notes;
   if (scenario.padded_seq_len() != scenario.workload.seq_len) {
-    add(notes, fmt::format("The length is padded from {} to {} tokens. Padding is sent, but it is masked and counts as no pair.",
-                           with_commas(scenario.workload.seq_len), with_commas(scenario.padded_seq_len())));
+    add(notes,
+        fmt::format(
+            "The length is padded from {} to {} tokens. Padding is sent, but it is masked and counts as no pair.",
+            with_commas(scenario.workload.seq_len), with_commas(scenario.padded_seq_len())));
   }
   const UlyssesOptions ulysses = scenario.ulysses_in_force();
   const int kv_heads = scenario.local_kv_heads();
   if (scenario.parallel.tp > scenario.model.kv_heads) {
-    add(notes, fmt::format("tp {} exceeds the {}, which are replicated.", scenario.parallel.tp, counted(scenario.model.kv_heads, "KV head")));
+    add(notes, fmt::format("tp {} exceeds the {}, which are replicated.", scenario.parallel.tp,
+                           counted(scenario.model.kv_heads, "KV head")));
   }
   if (ulysses.degree / kv_heads > 1) {
     add(notes, fmt::format("Ulysses {} has {} to split, so it sends {} copies of each.", ulysses.degree,
                            counted(kv_heads, "KV head"), ulysses.degree / kv_heads));
   }
   if (!heads_divide(scenario.local_heads(), kv_heads, ulysses.degree)) {
-    add(notes, fmt::format("The heads do not divide over {} ranks, so blank ones fill up. They are sent and take kernel time.", ulysses.degree));
+    add(notes,
+        fmt::format("The heads do not divide over {} ranks, so blank ones fill up. They are sent and take kernel time.",
+                    ulysses.degree));
   }
   if (const int chunks = head_chunk_count(scenario); chunks != ulysses.chunks) {
     add(notes, fmt::format("A rank's heads make {}, not {}.", counted(chunks, "chunk"), ulysses.chunks));
@@ -70,7 +77,8 @@ std::vector<std::string> notes_on(const Scenario& scenario, const std::vector<st
   Notes notes = scenario.notes;
   for (const std::string& note : notes_on_layout(scenario)) add(notes, note);
   if (scenario.gpus_used() < scenario.cluster.gpus()) {
-    add(notes, fmt::format("The layout uses {} of the cluster's {} GPUs.", with_commas(scenario.gpus_used()), with_commas(scenario.cluster.gpus())));
+    add(notes, fmt::format("The layout uses {} of the cluster's {} GPUs.", with_commas(scenario.gpus_used()),
+                           with_commas(scenario.cluster.gpus())));
   }
   add_cost_notes(notes, scenario, link_caveats);
   return notes;

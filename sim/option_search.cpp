@@ -25,7 +25,8 @@ struct Candidate {
 Seconds kernels_alone(const Scenario& scenario) {
   const Schedule schedule = make_schedule(scenario);
   Seconds time;
-  for (const Task& task : price(schedule.program(schedule.ranks - 1), schedule.attention.mask, OperationCosts(scenario)).tasks) {
+  for (const Task& task :
+       price(schedule.program(schedule.ranks - 1), schedule.attention.mask, OperationCosts(scenario)).tasks) {
     time += task.duration;
   }
   return time;
@@ -60,7 +61,9 @@ class OptionSearch {
       result_.exhaustive = false;
     }
     if (best_) std::ranges::rotate(result_.priced, result_.priced.begin() + best_index_);
-    if (best_) std::ranges::stable_sort(result_.priced.begin() + 1, result_.priced.end(), {}, [](const PricedLayout& each) { return std::pair(each.overflow, each.time); });
+    if (best_)
+      std::ranges::stable_sort(result_.priced.begin() + 1, result_.priced.end(), {},
+                               [](const PricedLayout& each) { return std::pair(each.overflow, each.time); });
     return std::move(result_);
   }
 
@@ -91,8 +94,10 @@ class OptionSearch {
     std::vector<Conflict> conflicts = layout_conflicts(scenario_);
     if (!conflicts.empty()) {
       ++rejected_[conflicts.front().reason];
-      if (result_.conflicts.empty() || conflicts.size() < result_.conflicts.size()) result_.conflicts = std::move(conflicts);
-    } else if (const Count operations = operations_to_time(scenario_, Engine::analytical); operations > largest_schedule) {
+      if (result_.conflicts.empty() || conflicts.size() < result_.conflicts.size())
+        result_.conflicts = std::move(conflicts);
+    } else if (const Count operations = operations_to_time(scenario_, Engine::analytical);
+               operations > largest_schedule) {
       ++rejected_[std::string(too_large_to_time)];
     } else {
       legal_.push_back({picks, operations});
@@ -108,7 +113,8 @@ class OptionSearch {
     }
     const Simulation simulation = simulate(scenario_, Engine::analytical);
     const Memory memory = memory_of(scenario_, simulation.ranks);
-    result_.priced.push_back({std::move(settings), end_of(simulation.timeline), std::max(Bytes(), memory.peak - memory.capacity)});
+    result_.priced.push_back(
+        {std::move(settings), end_of(simulation.timeline), std::max(Bytes(), memory.peak - memory.capacity)});
     spent_ += best_ ? candidate.operations : 0;
     if (!best_ || result_.priced.back().beats(best())) {
       best_ = candidate.picks;
@@ -118,7 +124,8 @@ class OptionSearch {
 
   // The other options change a rank's kernels only by adding some, so the plainest layout's bound holds for them all.
   Seconds lower_bound() {
-    const auto [bound, is_new] = bounds_.try_emplace({scenario_.ring.layout, scenario_.ring.exchange, scenario_.ulysses.chunks});
+    const auto [bound, is_new] =
+        bounds_.try_emplace({scenario_.ring.layout, scenario_.ring.exchange, scenario_.ulysses.chunks});
     if (is_new) {
       Scenario plain = scenario_;
       plain.ring.inner.reset();
@@ -129,7 +136,8 @@ class OptionSearch {
 
   [[nodiscard]] const PricedLayout& best() const { return result_.priced[best_index_]; }
 
-  [[nodiscard]] bool differ_only_in(bool ulysses, const std::vector<std::size_t>& a, const std::vector<std::size_t>& b) const {
+  [[nodiscard]] bool differ_only_in(bool ulysses, const std::vector<std::size_t>& a,
+                                    const std::vector<std::size_t>& b) const {
     for (std::size_t choice = 0; choice < a.size(); ++choice) {
       if (a[choice] != b[choice] && choices_[choice].key.starts_with("ulysses.") != ulysses) return false;
     }

@@ -30,16 +30,20 @@ class Planner {
     for (const Split split : splits) search(split, splits.size() == 1);
     if (fitting_.empty() && !nearest_miss_) refuse();
 
-    while (std::ssize(fitting_) > top_ && (std::ssize(fitting_) > 2 * top_ || fitting_.back().time > fitting_[top_ - 1].time * close_call)) {
+    while (std::ssize(fitting_) > top_ &&
+           (std::ssize(fitting_) > 2 * top_ || fitting_.back().time > fitting_[top_ - 1].time * close_call)) {
       fitting_.pop_back();
       reject(slower_split);
     }
     std::vector<Plan>& plans = planning_.plans;
     for (const PricedLayout& layout : fitting_) plans.push_back(plan_of(layout));
     if (plans.empty()) planning_.nearest_miss = plan_of(*nearest_miss_);
-    const bool all_small = std::ranges::all_of(plans, [](const Plan& each) { return default_engine(each.scenario) == Engine::event; });
-    for (Plan& each : plans) each.result = predict(each.scenario, engine.value_or(all_small ? Engine::event : Engine::analytical));
-    if (std::optional<Plan>& miss = planning_.nearest_miss) miss->result = predict(miss->scenario, engine.value_or(default_engine(miss->scenario)));
+    const bool all_small =
+        std::ranges::all_of(plans, [](const Plan& each) { return default_engine(each.scenario) == Engine::event; });
+    for (Plan& each : plans)
+      each.result = predict(each.scenario, engine.value_or(all_small ? Engine::event : Engine::analytical));
+    if (std::optional<Plan>& miss = planning_.nearest_miss)
+      miss->result = predict(miss->scenario, engine.value_or(default_engine(miss->scenario)));
 
     std::ranges::stable_sort(plans, {}, [](const Plan& each) { return rank_of(each.result.time()); });
     for (; std::ssize(plans) > top_; plans.pop_back()) reject(slower_split);
@@ -88,7 +92,9 @@ class Planner {
   [[noreturn]] void refuse() const {
     std::vector<std::string> mistakes;
     if (planning_.rejected.contains(std::string(too_large_to_time))) {
-      throw InputError(fmt::format("{}: every layout that the pinned keys allow has over {} operations to time; lower ring.degree", scenario_.file, with_commas(largest_schedule)));
+      throw InputError(
+          fmt::format("{}: every layout that the pinned keys allow has over {} operations to time; lower ring.degree",
+                      scenario_.file, with_commas(largest_schedule)));
     }
     mistakes.reserve(conflicts_.size());
     for (const Conflict& conflict : conflicts_) mistakes.push_back(mistake_of(scenario_, conflict));
@@ -105,6 +111,8 @@ class Planner {
 
 }  // namespace
 
-Planning plan(const Scenario& scenario, std::optional<Engine> engine, int top) { return Planner(scenario, top).run(engine); }
+Planning plan(const Scenario& scenario, std::optional<Engine> engine, int top) {
+  return Planner(scenario, top).run(engine);
+}
 
 }  // namespace seqplan

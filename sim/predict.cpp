@@ -22,7 +22,8 @@ bool needs_every_rank(const Scenario& scenario, const ScheduleSize& size) {
   if (size.all_ranks > largest_for_auto_event) return false;
   const Network network = network_of(scenario);
   int ranks = 1;
-  return !std::ranges::all_of(RankGrid(scenario).sides(), [&](int side) { return network.repeats_every(ranks *= side); });
+  return !std::ranges::all_of(RankGrid(scenario).sides(),
+                              [&](int side) { return network.repeats_every(ranks *= side); });
 }
 
 void refuse_if_too_large(const Scenario& scenario, bool every_rank) {
@@ -30,7 +31,8 @@ void refuse_if_too_large(const Scenario& scenario, bool every_rank) {
   const Count operations = every_rank ? size.all_ranks : size.representatives;
   if (operations <= largest_schedule) return;
   throw InputError(fmt::format(
-      "this layout has about {} operations to time, and the most is {}; {}", with_commas(operations), with_commas(largest_schedule),
+      "this layout has about {} operations to time, and the most is {}; {}", with_commas(operations),
+      with_commas(largest_schedule),
       size.representatives <= largest_schedule
           ? "use --engine analytical without --trace, which times one rank of each kind"
           : "lower ring.degree or ulysses.chunks, or use a zigzag layout with a plain mask, whose ranks are alike"));
@@ -44,7 +46,8 @@ Seconds time_at_peak(const Scenario& scenario, Pass pass, Count pairs) {
 }  // namespace
 
 Memory memory_of(const Scenario& scenario, const PricedRanks& ranks) {
-  const RankMemory fullest = std::ranges::max_element(ranks.all(), {}, [](const RankTasks& rank) { return rank.memory.total(); })->memory;
+  const RankMemory fullest =
+      std::ranges::max_element(ranks.all(), {}, [](const RankTasks& rank) { return rank.memory.total(); })->memory;
   return {.parts = {{"inputs_and_outputs", fullest.tensors},
                     {"attention_buffers", fullest.buffers},
                     {"kernel_workspace", fullest.workspace},
@@ -72,7 +75,8 @@ Engine default_engine(const Scenario& scenario) {
 }
 
 Simulation simulate(const Scenario& scenario, Engine engine, Ranks ranks) {
-  const bool every_rank = engine == Engine::event || ranks == Ranks::all || needs_every_rank(scenario, schedule_size(scenario));
+  const bool every_rank =
+      engine == Engine::event || ranks == Ranks::all || needs_every_rank(scenario, schedule_size(scenario));
   refuse_if_too_large(scenario, every_rank);
   const Schedule schedule = make_schedule(scenario);
   const OperationCosts costs(scenario);

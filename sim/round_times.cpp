@@ -13,7 +13,8 @@ std::vector<Count> traffic_of(const std::vector<const Task*>& round) {
     if (task == nullptr) continue;
     traffic.insert(traffic.end(), {task->group.first, task->group.size, task->group.stride, task->part.value(),
                                    std::ssize(task->sends), std::ssize(task->receives)});
-    for (const Transfer& send : task->sends) traffic.insert(traffic.end(), {send.peer, send.bytes.value(), send.messages});
+    for (const Transfer& send : task->sends)
+      traffic.insert(traffic.end(), {send.peer, send.bytes.value(), send.messages});
     for (const Transfer& receive : task->receives) traffic.push_back(receive.peer);
   }
   return traffic;
@@ -74,7 +75,8 @@ RoundTimes::Times RoundTimes::compute(const Round& round) {
   });
   for (std::vector<Movement>& movements : sent_by) {
     for (Movement& movement : movements) {
-      for (const Flow& flow : movement.flows) movement.time = std::max(movement.time, loads.time_of(flow, links_.capacities()));
+      for (const Flow& flow : movement.flows)
+        movement.time = std::max(movement.time, loads.time_of(flow, links_.capacities()));
     }
   }
 
@@ -89,8 +91,10 @@ RoundTimes::Times RoundTimes::compute(const Round& round) {
     own.sends.resize(task.sends.size());
     own.receives.resize(task.receives.size());
     if (task.is_collective()) raise(own.collective, group_of(rank, task).first, group_of(rank, task).first);
-    for (std::size_t i = 0; i < own.sends.size(); ++i) raise(own.sends[i], rank, classes.peer_of(rank, task.sends[i].peer));
-    for (std::size_t i = 0; i < own.receives.size(); ++i) raise(own.receives[i], classes.peer_of(rank, task.receives[i].peer), rank);
+    for (std::size_t i = 0; i < own.sends.size(); ++i)
+      raise(own.sends[i], rank, classes.peer_of(rank, task.sends[i].peer));
+    for (std::size_t i = 0; i < own.receives.size(); ++i)
+      raise(own.receives[i], classes.peer_of(rank, task.receives[i].peer), rank);
   });
   return times;
 }

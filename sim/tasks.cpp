@@ -56,7 +56,8 @@ RankTasks price(const Program& program, const Mask& mask, const OperationCosts& 
     const auto index = static_cast<int>(result.tasks.size());
     host += costs.host_time(operation.action, program.rank);
     Task task{.name = operation.name, .pass = operation.pass, .stream = operation.stream, .issued = host};
-    if (const int before = std::exchange(last_on.at(index_of(task.stream)), index); before >= 0) task.waits.push_back(before);
+    if (const int before = std::exchange(last_on.at(index_of(task.stream)), index); before >= 0)
+      task.waits.push_back(before);
     for (const int wait : operation.waits) {
       if (wait >= program.first_timed) task.waits.push_back(wait - program.first_timed);
     }

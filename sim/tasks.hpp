@@ -49,7 +49,9 @@ struct RankTasks {
   RankMemory memory;
 
   // This rank's side of another rank's exchange.
-  [[nodiscard]] int counterpart(const Task& theirs) const { return by_round.at(index_of(theirs.stream)).at(theirs.round); }
+  [[nodiscard]] int counterpart(const Task& theirs) const {
+    return by_round.at(index_of(theirs.stream)).at(theirs.round);
+  }
 };
 
 RankTasks price(const Program& program, const Mask& mask, const OperationCosts& costs);

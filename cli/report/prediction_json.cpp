@@ -20,7 +20,10 @@ Json to_json(const Prediction& prediction) {
   for (const MemoryPart& part : prediction.memory.parts) parts[part.name] = part.size.value();
   Json path = Json::array();
   for (const PathShare& share : prediction.critical_path.shares) {
-    path.push_back({{"name", share.name}, {"resource", name_of(share.resource)}, {"operations", share.operations}, {"time_s", share.time.value()}});
+    path.push_back({{"name", share.name},
+                    {"resource", name_of(share.resource)},
+                    {"operations", share.operations},
+                    {"time_s", share.time.value()}});
   }
   Json json{{"format", result_format},
             {"engine", name_of(prediction.engine)},

@@ -12,14 +12,17 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-std::string joined(const Words& words, std::string_view separator = ", ") { return fmt::format("{}", fmt::join(words, separator)); }
+std::string joined(const Words& words, std::string_view separator = ", ") {
+  return fmt::format("{}", fmt::join(words, separator));
+}
 
 std::string mask_of(const Scenario& scenario) {
   const MaskRules& mask = scenario.mask;
   Words words;
   if (scenario.is_causal()) words.emplace_back("causal");
   if (mask.window) words.push_back(fmt::format("window {}", with_commas(*mask.window)));
-  if (const Count documents = std::ssize(scenario.attention().mask.document_ends); documents > 1) words.push_back(counted(documents, "document"));
+  if (const Count documents = std::ssize(scenario.attention().mask.document_ends); documents > 1)
+    words.push_back(counted(documents, "document"));
   if (!mask.blocks.empty()) words.emplace_back("block mask");
   if (!mask.pattern.empty()) words.push_back(mask.pattern);
   return words.empty() ? "no mask" : joined(words);
@@ -53,7 +56,8 @@ std::string path_of(const Prediction& prediction) {
   constexpr std::size_t most_shown = 4;
   Words parts;
   for (const PathShare& share : prediction.critical_path.shares) {
-    if (parts.size() < most_shown) parts.push_back(fmt::format("{} {}", share.name, percent(share.time / prediction.time())));
+    if (parts.size() < most_shown)
+      parts.push_back(fmt::format("{} {}", share.name, percent(share.time / prediction.time())));
   }
   return joined(parts);
 }
@@ -70,7 +74,8 @@ std::string job_of(const Scenario& scenario) {
   if (workload.batch > 1) tokens += fmt::format(", batch {}", workload.batch);
   const std::string shape = fmt::format("{}, {}", counted(model.heads, "head"), counted(model.kv_heads, "KV head"));
   return joined({model.name.empty() ? shape : model.name,
-                 fmt::format("one layer's attention, {}", passes.at(static_cast<std::size_t>(workload.pass))), tokens, mask_of(scenario)},
+                 fmt::format("one layer's attention, {}", passes.at(static_cast<std::size_t>(workload.pass))), tokens,
+                 mask_of(scenario)},
                 " · ");
 }
 
@@ -84,7 +89,8 @@ std::string options_of(const Scenario& scenario) {
   const RingOptions ring = scenario.ring_in_force();
   Words words;
   if (ring.degree > 1) add_ring_options(words, ring);
-  if (ring.degree > 1 && ulysses.degree > 1 && scenario.parallel.placement == Placement::ring_first) words.emplace_back("ring-first");
+  if (ring.degree > 1 && ulysses.degree > 1 && scenario.parallel.placement == Placement::ring_first)
+    words.emplace_back("ring-first");
   if (const int chunks = head_chunk_count(scenario); chunks > 1) words.push_back(counted(chunks, "chunk"));
   if (ulysses.merge_qkv) words.emplace_back("merged QKV");
   if (ulysses.exchange == UlyssesExchange::round_robin) words.emplace_back("round-robin");
@@ -94,7 +100,10 @@ std::string options_of(const Scenario& scenario) {
 
 std::string layout_of(const Scenario& scenario) {
   Words degrees;
-  for (const auto& [name, degree] : {std::pair{"tp", scenario.parallel.tp}, {"ulysses", scenario.ulysses.degree}, {"ring", scenario.ring.degree}, {"dp", scenario.parallel.dp}}) {
+  for (const auto& [name, degree] : {std::pair{"tp", scenario.parallel.tp},
+                                     {"ulysses", scenario.ulysses.degree},
+                                     {"ring", scenario.ring.degree},
+                                     {"dp", scenario.parallel.dp}}) {
     if (degree > 1) degrees.push_back(fmt::format("{} {}", name, degree));
   }
   if (degrees.empty()) return "one GPU";
@@ -107,7 +116,8 @@ void add_traffic_rows(Table& table, Passes which, const std::array<PassSummary, 
     if (!includes(which, pass)) continue;
     const PassSummary& summary = passes.at(static_cast<std::size_t>(pass));
     table.rows.push_back({std::string(name_of(pass)), to_text(summary.most.sent),
-                          fmt::format("sent, and {} of {} pairs computed, on the busiest rank", with_commas(summary.most.pairs), with_commas(summary.total_pairs))});
+                          fmt::format("sent, and {} of {} pairs computed, on the busiest rank",
+                                      with_commas(summary.most.pairs), with_commas(summary.total_pairs))});
   }
 }
 
@@ -115,8 +125,10 @@ Table summary_table(const Scenario& scenario, const Prediction& prediction) {
   const Breakdown& time = prediction.breakdown;
   const Memory& memory = prediction.memory;
   Table table{.right_aligned = {1}};
-  table.rows.push_back({"time", to_text(time.time),
-                        fmt::format("{} tokens/s, MFU {}, floor {}", with_commas(std::llround(std::min(prediction.tokens_per_s, 1e18))), percent(prediction.mfu), to_text(prediction.floor))});
+  table.rows.push_back(
+      {"time", to_text(time.time),
+       fmt::format("{} tokens/s, MFU {}, floor {}", with_commas(std::llround(std::min(prediction.tokens_per_s, 1e18))),
+                   percent(prediction.mfu), to_text(prediction.floor))});
   const auto add_part = [&](const std::string& name, Seconds part, std::string_view meaning) {
     const double fraction = time.time > Seconds() ? part / time.time : 0;
     table.rows.push_back({name, to_text(part), fmt::format("{} {:>6}  {}", bar(fraction), percent(fraction), meaning)});
@@ -125,12 +137,15 @@ Table summary_table(const Scenario& scenario, const Prediction& prediction) {
   add_part("exposed", time.exposed, "communication with no kernel running");
   add_part("idle", time.idle, "waiting for peers or the host");
   add_part("hidden", time.hidden, "communication under a kernel");
-  table.rows.push_back({"memory", to_text(memory.peak),
-                        fmt::format("of {}: {}", to_text(memory.capacity), memory.fits() ? "fits" : "does not fit, by " + to_text(memory.peak - memory.capacity))});
+  table.rows.push_back(
+      {"memory", to_text(memory.peak),
+       fmt::format("of {}: {}", to_text(memory.capacity),
+                   memory.fits() ? "fits" : "does not fit, by " + to_text(memory.peak - memory.capacity))});
   table.rows.push_back({"", "", memory_parts(memory)});
   add_traffic_rows(table, scenario.workload.pass, prediction.passes);
   table.rows.push_back({"critical path", "", path_of(prediction)});
-  if (prediction.cost) table.rows.push_back({"cost", fmt::format("{:.3g}", *prediction.cost), "for this one layer's attention"});
+  if (prediction.cost)
+    table.rows.push_back({"cost", fmt::format("{:.3g}", *prediction.cost), "for this one layer's attention"});
   if (!prediction.flags.empty()) table.rows.push_back({"flags", "", joined(prediction.flags, " ")});
   return table;
 }
@@ -144,8 +159,10 @@ std::string verdict_on(const Prediction& prediction) {
   if (prediction.bound() == Resource::communication) {
     return fmt::format("Communication dominates: the GPUs wait for it {} of the time{}.", share, culprit);
   }
-  const std::string host = fmt::format(" The host does: they wait for its calls {} of the time.", percent(prediction.share_of(Resource::host)));
-  return fmt::format("Communication does not dominate: the GPUs wait for it {} of the time{}.{}", share, culprit, prediction.bound() == Resource::host ? host : "");
+  const std::string host = fmt::format(" The host does: they wait for its calls {} of the time.",
+                                       percent(prediction.share_of(Resource::host)));
+  return fmt::format("Communication does not dominate: the GPUs wait for it {} of the time{}.{}", share, culprit,
+                     prediction.bound() == Resource::host ? host : "");
 }
 
 }  // namespace seqplan

@@ -27,7 +27,8 @@ std::string aligned(const Table& table) {
   for (const Row& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (std::size_t column = 0; column < row.size(); ++column) {
-      if (column + 1 < row.size() || table.right_aligned.contains(column)) widths[column] = std::max(widths[column], width_of(row[column]));
+      if (column + 1 < row.size() || table.right_aligned.contains(column))
+        widths[column] = std::max(widths[column], width_of(row[column]));
     }
   }
   std::string text;
@@ -51,7 +52,8 @@ std::string markdown(const Table& table) {
     return fmt::format("| {} |\n", fmt::join(row, " | "));
   };
   Row rule;
-  for (std::size_t column = 0; column < columns; ++column) rule.emplace_back(table.right_aligned.contains(column) ? "--:" : "---");
+  for (std::size_t column = 0; column < columns; ++column)
+    rule.emplace_back(table.right_aligned.contains(column) ? "--:" : "---");
   std::string text = line(table.header) + line(rule);
   for (const Row& row : table.rows) text += line(row);
   return text;
@@ -61,7 +63,8 @@ std::string for_people(const Report& report, bool as_markdown) {
   std::vector<std::string> paragraphs;
   const auto add_lines = [&](const std::vector<std::string>& lines, std::string_view prefix, std::string_view ending) {
     std::string text;
-    for (const std::string& line : lines) text += fmt::format("{}{}{}", prefix, line, &line == &lines.back() ? "\n" : ending);
+    for (const std::string& line : lines)
+      text += fmt::format("{}{}{}", prefix, line, &line == &lines.back() ? "\n" : ending);
     if (!text.empty()) paragraphs.push_back(text);
   };
   const std::string_view line_break = as_markdown ? "\n\n" : "\n";
@@ -72,13 +75,16 @@ std::string for_people(const Report& report, bool as_markdown) {
   return fmt::format("{}", fmt::join(paragraphs, "\n"));
 }
 
-std::string dumped(const Json& json, int indent) { return json.dump(indent, ' ', false, Json::error_handler_t::replace); }
+std::string dumped(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
 
 // Lists have no place in a row.
 void add_fields(const Json& value, const std::string& name, Json& fields) {
   if (value.is_primitive()) fields[name] = value;
   if (!value.is_object()) return;
-  for (const auto& [key, child] : value.items()) add_fields(child, name.empty() ? key : fmt::format("{}.{}", name, key), fields);
+  for (const auto& [key, child] : value.items())
+    add_fields(child, name.empty() ? key : fmt::format("{}.{}", name, key), fields);
 }
 
 std::string csv_cell(const Json& value) {

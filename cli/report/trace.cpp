@@ -32,10 +32,13 @@ class Events {
     for (const Transfer& transfer : task.sends) sent += transfer.bytes;
     add(R"({{"ph":"X","name":"{}","cat":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},)"
         R"("args":{{"sent_bytes":{},"on_critical_path":{}}}}})",
-        task.name, name_of(task.pass), pid(rank), tid(rank, track), start / 1e3, (end - start) / 1e3, sent.value(), critical);
+        task.name, name_of(task.pass), pid(rank), tid(rank, track), start / 1e3, (end - start) / 1e3, sent.value(),
+        critical);
   }
 
-  [[nodiscard]] std::string json() const { return fmt::format("{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n", text_); }
+  [[nodiscard]] std::string json() const {
+    return fmt::format("{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n", text_);
+  }
 
  private:
   // Perfetto takes 0 for the idle process, and wants thread ids that differ between processes.
@@ -55,12 +58,14 @@ class Events {
 
 std::string perfetto_trace(const Scenario& scenario, Engine engine) {
   if (const Count operations = operations_to_time(scenario, Engine::event); operations > most_operations) {
-    throw InputError(fmt::format("--trace: this layout has about {} operations, and a trace holds at most {}; trace a smaller ring",
-                                 with_commas(operations), with_commas(most_operations)));
+    throw InputError(
+        fmt::format("--trace: this layout has about {} operations, and a trace holds at most {}; trace a smaller ring",
+                    with_commas(operations), with_commas(most_operations)));
   }
   const Simulation simulation = simulate(scenario, engine, Ranks::all);
   std::set<std::pair<int, int>> critical;
-  for (const TaskRef ref : critical_path_of(simulation.ranks, simulation.timeline).tasks) critical.emplace(ref.rank, ref.task);
+  for (const TaskRef ref : critical_path_of(simulation.ranks, simulation.timeline).tasks)
+    critical.emplace(ref.rank, ref.task);
 
   Events events;
   for (const RankTasks& rank : simulation.ranks.all()) {
@@ -73,7 +78,8 @@ std::string perfetto_trace(const Scenario& scenario, Engine engine) {
         if (tracks.insert(track).second) events.name("thread", rank.rank, track, track_name);
         events.slice(rank.rank, track, task, span, is_critical);
       };
-      add(index_of(task.stream), name_of(task.stream), simulation.timeline[rank.rank].tasks[index].span, critical.contains({rank.rank, index}));
+      add(index_of(task.stream), name_of(task.stream), simulation.timeline[rank.rank].tasks[index].span,
+          critical.contains({rank.rank, index}));
       if (task.issued > host_free) add(host_track, "host", {host_free, task.issued}, false);
       host_free = task.issued;
     }

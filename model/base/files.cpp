@@ -67,7 +67,8 @@ std::string read_text_file(const fs::path& path) {
   std::array<char, 1 << 16> block{};
   while (file.read(block.data(), block.size()).gcount() > 0) {
     text.append(block.data(), file.gcount());
-    if (text.size() > largest_input_mib << 20) refuse(path, "read", fmt::format("it is over {} MiB", largest_input_mib));
+    if (text.size() > largest_input_mib << 20)
+      refuse(path, "read", fmt::format("it is over {} MiB", largest_input_mib));
   }
   if (file.bad()) refuse(path, "read", last_system_error());
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return from_utf16(text, text[0] == '\xFE');

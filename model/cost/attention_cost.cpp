@@ -29,7 +29,8 @@ Strip strip_of(const Tile& tile, const AttentionCall& call) {
   // A block that a diagonal cuts is computed whole, which wastes half a block of pairs on each row that it cuts.
   const Count cut_rows = tile.rows.size() + tile.columns.size() - 1 - tile.diagonals.size();
   const double longest = real(ceil_div(std::min(swept, tile.diagonals.size() + block - 1), block));
-  const double mean = (real(tile.pairs()) + real(cut_rows * std::min(block, owned.size())) / 2) / real(owned.size() * block);
+  const double mean =
+      (real(tile.pairs()) + real(cut_rows * std::min(block, owned.size())) / 2) / real(owned.size() * block);
   return {owned, blocks, cut_rows == 0 ? longest : std::clamp(mean, 1.0, longest), longest};
 }
 
@@ -64,7 +65,8 @@ double busiest_sm(const KernelWork& work, const KernelCurve& curve, double sms) 
   const double waves = work.blocks / sms;
   // Equal blocks leave the last wave part empty. Unequal ones fill each other's gaps, but the long ones stick out.
   const double evenness = std::pow(mean / longest, 4);
-  const double unsplit = std::max(longest, mean * (waves + evenness * (std::ceil(waves) - waves)) + curve.tail * (longest - mean));
+  const double unsplit =
+      std::max(longest, mean * (waves + evenness * (std::ceil(waves) - waves)) + curve.tail * (longest - mean));
   if (waves >= 1) return unsplit;
   const double spread = std::max(1.0, work.steps / sms) + curve.block_steps;
   return unsplit * std::pow(spread / unsplit, curve.split);
@@ -82,7 +84,8 @@ KernelWork work_of(const AttentionCall& call) {
   work.useful = work.flops_per_pair * real(count_pairs(call.tiles) * call.heads * call.batch);
   // Backward touches each tensor's gradient too.
   const Count vectors = (call.queries * call.heads + keys * call.kv_heads) * call.batch;
-  work.traffic = vector_bytes(call.dtype, call.head_dim + call.v_head_dim) * (call.pass == Pass::forward ? vectors : 2 * vectors);
+  work.traffic =
+      vector_bytes(call.dtype, call.head_dim + call.v_head_dim) * (call.pass == Pass::forward ? vectors : 2 * vectors);
   return work;
 }
 

@@ -15,18 +15,22 @@ constexpr double nccl_channels = 32;
 constexpr double fewest_channels = 2;
 constexpr double most_bytes_on_a_channel = 16 * 0x1p20;
 
-Seconds latency_of(const LinkCurve& curve, int peers) { return Seconds((curve.latency_us + curve.peer_us * (peers - 1)) * 1e-6); }
+Seconds latency_of(const LinkCurve& curve, int peers) {
+  return Seconds((curve.latency_us + curve.peer_us * (peers - 1)) * 1e-6);
+}
 
 // For a rank that sends `bytes` in all to `peers` peers at once.
 double inflation(const LinkCurve& curve, double bytes, int peers) {
-  return (1 + std::pow(curve.half_mib * 0x1p20 / bytes, curve.knee)) * (1 + curve.congestion * (peers - 1)) / curve.efficiency;
+  return (1 + std::pow(curve.half_mib * 0x1p20 / bytes, curve.knee)) * (1 + curve.congestion * (peers - 1)) /
+         curve.efficiency;
 }
 
 // The same for sends and receives, of which `messages` go to each peer. They may also be held back by their channels.
 double inflation(const LinkCurve& curve, double bytes, int peers, int messages, int communicator_size) {
   if (curve.channel_share == 0) return inflation(curve, bytes, peers);
   const double channels = std::max(fewest_channels, nccl_channels / communicator_size);
-  const double on_a_channel = std::max(bytes / nccl_channels, std::min(bytes / peers / channels, most_bytes_on_a_channel * messages));
+  const double on_a_channel =
+      std::max(bytes / nccl_channels, std::min(bytes / peers / channels, most_bytes_on_a_channel * messages));
   return std::max(inflation(curve, bytes, peers), on_a_channel / bytes / curve.channel_share);
 }
 
@@ -102,12 +106,14 @@ Flow LinkCosts::flow(int from, const Transfer& transfer, int communicator_size) 
   Route route = network_.route(from, transfer.peer);
   const LinkCurve& link = curve(route.tier, Algorithm::send_receive);
   const double bytes = real(transfer.bytes.value());
-  return {std::move(route), latency_of(link, 1), bytes * inflation(link, bytes, 1, transfer.messages, communicator_size)};
+  return {std::move(route), latency_of(link, 1),
+          bytes * inflation(link, bytes, 1, transfer.messages, communicator_size)};
 }
 
 std::vector<Flow> LinkCosts::flows(Pattern pattern, Group group, Bytes part, Aggregation aggregation) {
   // A mesh has a link to every peer, so there a gather sends to them all directly.
-  const bool direct = network_.fabric() == Fabric::mesh && network_.domain_of(group.first) == network_.domain_of(group.rank(group.size - 1));
+  const bool direct = network_.fabric() == Fabric::mesh &&
+                      network_.domain_of(group.first) == network_.domain_of(group.rank(group.size - 1));
   if (pattern == Pattern::all_to_all || direct) return all_to_all(group, real(part.value()), aggregation);
   return ring(group, real(part.value()));
 }

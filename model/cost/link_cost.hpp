@@ -15,12 +15,12 @@ namespace seqplan {
 
 // Of one kind of exchange on one kind of link. The defaults cost nothing beyond the nominal rate.
 struct LinkCurve {
-  double efficiency = 1;    // fraction of the nominal rate that the largest messages reach
-  double latency_us = 0;    // with one peer
-  double peer_us = 0;       // for each further peer, or each further step of a ring
-  double half_mib = 0;      // a rank that sends this much gets half of that rate
-  double knee = 1;          // how sharply the rate rises with the size
-  double congestion = 0;    // the slowdown from each further peer at once
+  double efficiency = 1;     // fraction of the nominal rate that the largest messages reach
+  double latency_us = 0;     // with one peer
+  double peer_us = 0;        // for each further peer, or each further step of a ring
+  double half_mib = 0;       // a rank that sends this much gets half of that rate
+  double knee = 1;           // how sharply the rate rises with the size
+  double congestion = 0;     // the slowdown from each further peer at once
   double channel_share = 0;  // fraction of the nominal rate that one NCCL channel reaches; 0 where that is no limit
 };
 
@@ -60,7 +60,8 @@ class LinkCosts {
   Flow flow(int from, const Transfer& transfer, int communicator_size);
 
   // `part` is what a member sends to each peer, or contributes to or receives from a ring.
-  std::vector<Flow> flows(Pattern pattern, Group group, Bytes part, Aggregation aggregation = Aggregation::by_route_class);
+  std::vector<Flow> flows(Pattern pattern, Group group, Bytes part,
+                          Aggregation aggregation = Aggregation::by_route_class);
 
  private:
   const LinkCurve& curve(Tier tier, Algorithm algorithm);

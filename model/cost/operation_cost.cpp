@@ -18,7 +18,8 @@ double bytes_read(const Program& program, const View& from, const View& to) {
   if (!std::ranges::equal(wanted, offered)) {
     std::vector<int> sorted(wanted.begin(), wanted.end());
     std::ranges::sort(sorted);
-    const auto taken = std::ranges::count_if(offered, [&](int head) { return head != blank && std::ranges::binary_search(sorted, head); });
+    const auto taken = std::ranges::count_if(
+        offered, [&](int head) { return head != blank && std::ranges::binary_search(sorted, head); });
     share *= real(taken) / real(std::ssize(offered));
   }
   return share * bytes_in(program, from);
@@ -35,14 +36,17 @@ int calls_for(const std::vector<Message>& messages, int rank, bool stacked) {
 }  // namespace
 
 OperationCosts::OperationCosts(const Scenario& scenario)
-    : gpu_(scenario.gpu), software_(scenario.software), profile_(software_.ideal ? Profile{} : built_in_profile(scenario)) {}
+    : gpu_(scenario.gpu),
+      software_(scenario.software),
+      profile_(software_.ideal ? Profile{} : built_in_profile(scenario)) {}
 
 Seconds OperationCosts::host_time(const Action& action, int rank) const {
   if (software_.ideal || software_.cuda_graphs) return {};
   if (std::holds_alternative<Merge>(action)) return software_.host_cost * software_.merge_kernels;
   const auto* exchange = std::get_if<Exchange>(&action);
   if (exchange == nullptr || exchange->pattern != Pattern::send_receive) return software_.host_cost;
-  const int calls = calls_for(exchange->sends, rank, exchange->stacked) + calls_for(exchange->receives, rank, exchange->stacked);
+  const int calls =
+      calls_for(exchange->sends, rank, exchange->stacked) + calls_for(exchange->receives, rank, exchange->stacked);
   return software_.host_cost + software_.message_cost * calls;
 }
 
@@ -85,7 +89,8 @@ KernelCost OperationCosts::kernel(const Program& program, const Mask& mask, cons
           [&](const Attend& op) { return attention(program, mask, Pass::forward, op.q, op.k, op.v); },
           [&](const AttendBackward& op) { return attention(program, mask, Pass::backward, op.q, op.k, op.v); },
           [&](const Merge& op) {
-            const double fused = bytes_in(program, op.partial_o) + 2 * bytes_in(program, op.o) + 3 * bytes_in(program, op.lse);
+            const double fused =
+                bytes_in(program, op.partial_o) + 2 * bytes_in(program, op.o) + 3 * bytes_in(program, op.lse);
             return streaming(fused * software_.merge_traffic, software_.merge_kernels);
           },
           [&](const Accumulate& op) { return streaming(bytes_in(program, op.from) + 2 * bytes_in(program, op.into)); },

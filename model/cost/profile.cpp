@@ -61,7 +61,9 @@ const Tables& tables() {
 
 void add_kernel(Profile& profile, const Scenario& scenario, Pass pass) {
   const Gpu& gpu = scenario.gpu;
-  const auto table_for = [&](std::string_view kernel) { return fmt::format("kernel.{}.{}.{}", gpu.profile, kernel, name_of(pass)); };
+  const auto table_for = [&](std::string_view kernel) {
+    return fmt::format("kernel.{}.{}.{}", gpu.profile, kernel, name_of(pass));
+  };
   const std::string asked = scenario.software.kernel.value_or(gpu.kernel);
   std::string used = asked;
   for (const std::string_view other : {std::string_view(gpu.kernel), {"cudnn"}, {"fa3"}, {"fa2"}}) {
@@ -72,8 +74,8 @@ void add_kernel(Profile& profile, const Scenario& scenario, Pass pass) {
   std::string& caveat = profile.attention_caveats.at(index);
   caveat = tables().caveat(table_for(used));
   if (used != asked) {
-    caveat = fmt::format("There are no timings of {} {} on {}, so it has the efficiency of {}.{}{}", asked, name_of(pass),
-                         gpu.name, used, caveat.empty() ? "" : " ", caveat);
+    caveat = fmt::format("There are no timings of {} {} on {}, so it has the efficiency of {}.{}{}", asked,
+                         name_of(pass), gpu.name, used, caveat.empty() ? "" : " ", caveat);
   }
 }
 
@@ -86,13 +88,15 @@ std::string fabric_table(const Intranode& node) {
   }
 }
 
-void add_links(Profile& profile, Tier tier, const std::string& name, std::optional<Seconds> latency, double efficiency) {
+void add_links(Profile& profile, Tier tier, const std::string& name, std::optional<Seconds> latency,
+               double efficiency) {
   const auto index = static_cast<std::size_t>(tier);
   for (std::size_t algorithm = 0; algorithm < algorithm_count; ++algorithm) {
     LinkCurve& curve = profile.links.at(index).at(algorithm);
     const std::string table = fmt::format("link.{}.{}", name, algorithm_names.at(algorithm));
     curve = tables().curve(table, link_fields);
-    profile.link_caveats[{tier, static_cast<Algorithm>(algorithm)}] = tables().caveat("link." + name) + tables().caveat(table);
+    profile.link_caveats[{tier, static_cast<Algorithm>(algorithm)}] =
+        tables().caveat("link." + name) + tables().caveat(table);
     curve.efficiency *= efficiency;
     if (latency) curve.latency_us = latency->value() * 1e6;
   }

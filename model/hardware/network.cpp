@@ -89,7 +89,9 @@ Network::Level Network::level(int from, int to) const {
 
 bool Network::repeats_every(int ranks) const {
   std::vector<Count> periods{domain_, gpus_per_node_, Count{internode_.nodes_per_leaf.value_or(1)} * gpus_per_node_};
-  if (fabric() == Fabric::torus) std::partial_sum(intranode_.shape.begin(), intranode_.shape.end(), std::back_inserter(periods), std::multiplies<>());
+  if (fabric() == Fabric::torus)
+    std::partial_sum(intranode_.shape.begin(), intranode_.shape.end(), std::back_inserter(periods),
+                     std::multiplies<>());
   for (const Port port : {Port::nic, Port::socket, Port::pcie_switch, Port::bridge}) {
     if (port != Port::nic && fabric() != Fabric::pcie) continue;
     int size = 1;
@@ -109,7 +111,8 @@ std::vector<Network::Port> Network::ports_at(Level level) const {
     case Level::pcie_switch: return {Port::gpu};
     case Level::socket: return {Port::gpu, Port::pcie_switch};
     case Level::domain:
-      return fabric() == Fabric::pcie ? std::vector{Port::gpu, Port::pcie_switch, Port::socket} : std::vector{Port::gpu};
+      return fabric() == Fabric::pcie ? std::vector{Port::gpu, Port::pcie_switch, Port::socket}
+                                      : std::vector{Port::gpu};
     case Level::leaf: return {Port::nic};
     case Level::spine: return {Port::nic, Port::leaf};
   }
@@ -173,7 +176,8 @@ Route Network::torus_route(int from_gpu, int to_gpu) {
     // Tensor-parallel siblings that lie on this axis make the same journey one chip further on.
     const double sharing = std::clamp(layout_.tp / stride, 1, side);
     for (int hop = 0; hop < std::abs(distance); ++hop) {
-      route.links.push_back(link(Port::direct, at, way + (step > 0 ? 0 : 1), [&] { return nominal(Port::direct) / sharing; }));
+      route.links.push_back(
+          link(Port::direct, at, way + (step > 0 ? 0 : 1), [&] { return nominal(Port::direct) / sharing; }));
       at += ((coordinate(at) + step + side) % side - coordinate(at)) * stride;
     }
     stride *= side;

@@ -51,7 +51,8 @@ class Matrix {
     if (size_ == 0) refuse(1, "it has no header that starts with GPU0. Save the output of `nvidia-smi topo -m`");
     if (std::ssize(rows_) < size_) {
       refuse(static_cast<int>(lines.size()), fmt::format("the header names {} GPUs, but only {} have a row. The file "
-                                                         "is cut short", size_, rows_.size()));
+                                                         "is cut short",
+                                                         size_, rows_.size()));
     }
     for (int a = 0; a < size_; ++a) {
       for (int b = 0; b < size_; ++b) check(a, b);

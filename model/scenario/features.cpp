@@ -74,8 +74,9 @@ std::vector<std::string> stack_flags(const Scenario& scenario) {
     if (!applies(rule, features)) continue;
     flags.push_back(fmt::format(
         fmt::runtime(rule.text), fmt::arg("cp", scenario.cp()), fmt::arg("tp", scenario.parallel.tp),
-        fmt::arg("dp", scenario.parallel.dp), fmt::arg("ulysses", scenario.ulysses.degree), fmt::arg("ring", ring.degree),
-        fmt::arg("inner", ring.inner.value_or(ring.degree)), fmt::arg("chunks", scenario.ulysses.chunks),
+        fmt::arg("dp", scenario.parallel.dp), fmt::arg("ulysses", scenario.ulysses.degree),
+        fmt::arg("ring", ring.degree), fmt::arg("inner", ring.inner.value_or(ring.degree)),
+        fmt::arg("chunks", scenario.ulysses.chunks),
         fmt::arg("heads_per_gather", std::min(ring.heads_per_gather.value_or(kv_heads_each), kv_heads_each))));
   }
   return flags;

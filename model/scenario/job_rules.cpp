@@ -83,15 +83,18 @@ void check_fabric(const Scenario& scenario, Conflicts& found) {
   if (node.fabric == Fabric::pcie) check_pcie(scenario, found);
   if (domain % gpus != 0 && gpus % domain != 0) {
     add(found, {node.fabric == Fabric::torus ? "intranode.shape" : "intranode.domain", "cluster.gpus_per_node"},
-        fmt::format("a fabric of {} GPUs is neither a whole number of nodes of {} nor an even part of one", domain, gpus));
+        fmt::format("a fabric of {} GPUs is neither a whole number of nodes of {} nor an even part of one", domain,
+                    gpus));
   }
   constexpr int largest_torus = 1 << 14;
   if (node.fabric == Fabric::torus && (domain > largest_torus || node.shape.size() > 6)) {
-    add(found, {"intranode.shape"}, fmt::format("a torus has at most 6 sides and {} chips", with_commas(largest_torus)));
+    add(found, {"intranode.shape"},
+        fmt::format("a torus has at most 6 sides and {} chips", with_commas(largest_torus)));
   }
   constexpr int largest_mesh = 64;
   if (node.fabric == Fabric::mesh && gpus > largest_mesh) {
-    add(found, {"intranode.fabric", "cluster.gpus_per_node"}, fmt::format("a full mesh has at most {} GPUs", largest_mesh));
+    add(found, {"intranode.fabric", "cluster.gpus_per_node"},
+        fmt::format("a full mesh has at most {} GPUs", largest_mesh));
   }
 }
 
@@ -99,7 +102,8 @@ void check_network(const Scenario& scenario, Conflicts& found) {
   const Internode& network = scenario.internode;
   if (scenario.cluster.gpus() > most_gpus) {
     add(found, {"cluster.nodes", "cluster.gpus_per_node"},
-        fmt::format("that makes {} GPUs, and the most is {}", with_commas(scenario.cluster.gpus()), with_commas(most_gpus)));
+        fmt::format("that makes {} GPUs, and the most is {}", with_commas(scenario.cluster.gpus()),
+                    with_commas(most_gpus)));
   }
   if (scenario.cluster.gpus() > domain_size(scenario.cluster, scenario.intranode) && !network.bandwidth) {
     add(found, {"internode.bandwidth", "cluster.nodes", "cluster.gpus_per_node"},

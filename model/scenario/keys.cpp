@@ -103,10 +103,12 @@ void add_gpu(const KeysOf<Gpu>& add) {
   add("gpu.peak_fp8", &T::peak_fp8, flop_rate(), absent("not used by kind attention"), "Dense FP8 rate");
   add("gpu.sms", &T::sms, whole(1, 1 << 16), is("132"), "Units that run a kernel's thread blocks");
   add("gpu.kernel", &T::kernel, kernel(), is("fa3"), "Its usual attention kernel");
-  add("gpu.profile", &T::profile, word({"a100", "h100", "h20", "b200", "l20", "l40s", "rtx-4090", "rtx-5090", "mi300x", "tpu", "cpu"}),
-      is("h100"), "Whose kernel efficiencies apply");
+  add("gpu.profile", &T::profile,
+      word({"a100", "h100", "h20", "b200", "l20", "l40s", "rtx-4090", "rtx-5090", "mi300x", "tpu", "cpu"}), is("h100"),
+      "Whose kernel efficiencies apply");
   add("gpu.pcie_bandwidth", &T::pcie_bandwidth, bandwidth(), is("63 GB/s"), "Its PCIe link, if put on that fabric");
-  add("gpu.nvlink_bandwidth", &T::nvlink_bandwidth, bandwidth(), is("25 GB/s"), "One NVLink, to read NV# in a topology");
+  add("gpu.nvlink_bandwidth", &T::nvlink_bandwidth, bandwidth(), is("25 GB/s"),
+      "One NVLink, to read NV# in a topology");
 }
 
 void add_intranode(const KeysOf<Intranode>& add) {
@@ -220,7 +222,8 @@ void add_ring(const KeysOf<RingOptions>& add) {
       choice<RingExchange>(
           {{"p2p", RingExchange::p2p}, {"all-gather", RingExchange::all_gather}, {"pass-q", RingExchange::pass_q}}),
       is("p2p"), "Pass KV from rank to rank, gather it, or pass Q");
-  add("ring.inner", &T::inner, whole(1, most_ring_ranks), absent("`degree`"), "p2p: the size of a double ring's inner rings");
+  add("ring.inner", &T::inner, whole(1, most_ring_ranks), absent("`degree`"),
+      "p2p: the size of a double ring's inner rings");
   add("ring.heads_per_gather", &T::heads_per_gather, whole(1, 4096), absent("all"),
       "all-gather: KV heads at a time; the next gather hides under their kernel");
   add("ring.grad_dtype", &T::grad_dtype, travelling_dtype({{"workload", {}}}), is("fp32"), "What dK and dV travel in");

@@ -45,7 +45,9 @@ std::string keys_of_table(std::string_view table) {
 
 class Loader {
  public:
-  Loader(std::filesystem::path path, LayoutIs layout) : path_(std::move(path)), layout_(layout) { scenario_.file = path_.string(); }
+  Loader(std::filesystem::path path, LayoutIs layout) : path_(std::move(path)), layout_(layout) {
+    scenario_.file = path_.string();
+  }
 
   Scenario load(Entries user, const std::vector<std::string>& assignments) && {
     for (const std::string& assignment : assignments) {
@@ -79,8 +81,9 @@ class Loader {
     const auto* format = entry.value.as<Count>();
     if (format != nullptr && *format > scenario_format) {
       // Its keys may mean something else, so nothing more can be said about it.
-      throw InputError(fmt::format("{}: format: the scenario has format {}, and this seqplan reads up to {}; upgrade it",
-                                   entry.origin, *format, scenario_format));
+      throw InputError(
+          fmt::format("{}: format: the scenario has format {}, and this seqplan reads up to {}; upgrade it",
+                      entry.origin, *format, scenario_format));
     }
     if (format == nullptr || *format < 1) {
       complain(entry.origin, "format", fmt::format("expected {}, not {}", scenario_format, to_text(entry.value)));
@@ -197,7 +200,8 @@ class Loader {
   [[nodiscard]] bool rests_on_mistake(const Conflict& conflict) const {
     if (conflict.keys.front() == "software.preset") {
       return std::ranges::any_of(unusable_, [](const std::string& bad) {
-        return key_named(bad)->is_layout() || table_of(bad) == "mask" || table_of(bad) == "model" || bad == "workload.pass";
+        return key_named(bad)->is_layout() || table_of(bad) == "mask" || table_of(bad) == "model" ||
+               bad == "workload.pass";
       });
     }
     return std::ranges::any_of(conflict.keys, [&](std::string_view key) { return unusable_.contains(key); });
@@ -205,7 +209,8 @@ class Loader {
 
   void report(const std::vector<Conflict>& conflicts) {
     for (const Conflict& conflict : conflicts) {
-      if (!rests_on_mistake(conflict) && !plan_may_avoid(conflict)) mistakes_.push_back(mistake_of(scenario_, conflict));
+      if (!rests_on_mistake(conflict) && !plan_may_avoid(conflict))
+        mistakes_.push_back(mistake_of(scenario_, conflict));
     }
   }
 
@@ -229,7 +234,8 @@ class Loader {
 
 }  // namespace
 
-Scenario load_scenario(const std::filesystem::path& path, const std::vector<std::string>& assignments, LayoutIs layout) {
+Scenario load_scenario(const std::filesystem::path& path, const std::vector<std::string>& assignments,
+                       LayoutIs layout) {
   return parse_scenario(read_text_file(path), path, assignments, layout);
 }
 

@@ -63,8 +63,8 @@ void apply_pcie(Scenario& scenario, const NodeTopology& node) {
   apply_sockets(scenario, node);
   if (fabric.sockets > 1 && !fabric.socket_bandwidth) {
     fabric.socket_bandwidth = usual_socket_link;
-    scenario.notes.push_back(fmt::format("The link between the sockets is a guess of {}; set intranode.socket_bandwidth.",
-                                         to_text(usual_socket_link)));
+    scenario.notes.push_back(fmt::format(
+        "The link between the sockets is a guess of {}; set intranode.socket_bandwidth.", to_text(usual_socket_link)));
   }
 }
 
@@ -84,7 +84,8 @@ void apply_topology(Scenario& scenario, const std::filesystem::path& file) {
     apply_pcie(scenario, node);
   }
   if (is_given(scenario, "intranode.fabric") && asked != scenario.intranode.fabric) {
-    throw InputError(fmt::format("{} shows another fabric than intranode.fabric; leave one of them out", file.string()));
+    throw InputError(
+        fmt::format("{} shows another fabric than intranode.fabric; leave one of them out", file.string()));
   }
 }
 
@@ -96,8 +97,9 @@ void reconcile_with_preset(Scenario& scenario, const Scenario& usual) {
     fabric.bandwidth = scenario.gpu.pcie_bandwidth;
     scenario.notes.push_back(fmt::format("Each GPU has its PCIe link of {}.", to_text(*fabric.bandwidth)));
   } else if (fabric.bandwidth && fabric.fabric != usual.intranode.fabric) {
-    scenario.notes.push_back(fmt::format("The fabric is not {}'s, but keeps its {} for each link; set intranode.bandwidth.",
-                                         preset, to_text(*fabric.bandwidth)));
+    scenario.notes.push_back(
+        fmt::format("The fabric is not {}'s, but keeps its {} for each link; set intranode.bandwidth.", preset,
+                    to_text(*fabric.bandwidth)));
   } else if (fabric.bandwidth && scenario.gpu.preset != usual.gpu.preset) {
     scenario.notes.push_back(fmt::format(
         "The {} GPUs keep the links of {}: {} inside a node. Set intranode.bandwidth or cluster.preset to change them.",

@@ -207,14 +207,14 @@ Reader<Seconds> duration() {
 }
 
 Reader<std::string> word(std::vector<std::string> names) {
-  return {listed(names), [names = std::move(names)](const Value& value) {
-            const std::string name = as_name(to_bare_text(value));
-            if (std::ranges::find(names, name) != names.end()) return std::string(name);
-            const std::optional<std::string> guess = nearest(name, names);
-            throw BadValue(fmt::format("there is no {}{} The choices are {}", to_text(value),
-                                       guess ? fmt::format("; did you mean \"{}\"?", *guess) : ".",
-                                       listed(names, "and")));
-          }};
+  return {
+      listed(names), [names = std::move(names)](const Value& value) {
+        const std::string name = as_name(to_bare_text(value));
+        if (std::ranges::find(names, name) != names.end()) return std::string(name);
+        const std::optional<std::string> guess = nearest(name, names);
+        throw BadValue(fmt::format("there is no {}{} The choices are {}", to_text(value),
+                                   guess ? fmt::format("; did you mean \"{}\"?", *guess) : ".", listed(names, "and")));
+      }};
 }
 
 }  // namespace seqplan::readers

@@ -23,7 +23,8 @@ std::vector<int> ring_representatives(const Attention& attention, const Sharding
   const auto heaviest_stripe = static_cast<int>((attention.new_tokens().size() - 1) % positions);
   for (int position = 1; position < positions; ++position) {
     const bool at_an_end = position == 1 || position + 1 == positions;
-    const bool stands_out = (at_an_end && (attention.mask.causal || padded)) || (padded && striped && position == heaviest_stripe);
+    const bool stands_out =
+        (at_an_end && (attention.mask.causal || padded)) || (padded && striped && position == heaviest_stripe);
     if (!stands_out) representative[position] = representative[position - 1];
   }
   return representative;
@@ -51,7 +52,8 @@ std::vector<int> RankGrid::sides() const {
 
 bool positions_are_alike(const Attention& attention, const Sharding& sharding) {
   const Count positions = sharding.positions();
-  if (attention.mask.is_sparse() || (attention.mask.causal && sharding.layout() == RingLayout::contiguous)) return false;
+  if (attention.mask.is_sparse() || (attention.mask.causal && sharding.layout() == RingLayout::contiguous))
+    return false;
   if (attention.text_tokens().size() % positions != 0) return false;
   // The padding has to stay within one row of each stripe, or within a small part of one chunk.
   const Count rows = sharding.new_tokens(0).size();

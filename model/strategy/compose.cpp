@@ -34,11 +34,19 @@ class Composer {
   [[nodiscard]] Program program(int rank) const {
     ProgramBuilder program(attention_, rank);
     const Group ring_group = grid_.ring_of(rank);
-    const Ring ring{ring_group, ring_group.index_of(rank), sharding_, reach_, software_,
-                    ring_.grad_dtype.value_or(attention_.dtype), ring_.heads_per_gather};
-    const Resharder resharder{program, sharding_, ring_group,
+    const Ring ring{ring_group,
+                    ring_group.index_of(rank),
+                    sharding_,
+                    reach_,
+                    software_,
+                    ring_.grad_dtype.value_or(attention_.dtype),
+                    ring_.heads_per_gather};
+    const Resharder resharder{program,
+                              sharding_,
+                              ring_group,
                               AllToAll{grid_.ulysses_of(rank), ulysses_.exchange, software_.ungrouped_pairs},
-                              ulysses_.wire_dtype.value_or(attention_.dtype), ulysses_.merge_qkv};
+                              ulysses_.wire_dtype.value_or(attention_.dtype),
+                              ulysses_.merge_qkv};
     const auto input = [&](Role role) {
       const Home home = resharder.new_home(role);
       program.mark_input(home.tokens);
@@ -106,7 +114,8 @@ ScheduleSize schedule_size(const Scenario& scenario) {
 
   // A ring step is a hop, a kernel and a merge. A gather is one operation, but it labels every rank's tokens.
   const bool only_gathers = ring.exchange == RingExchange::all_gather && !scenario.software.gathers_then_loops;
-  const Count gathers = ceil_div(ceil_div(attention.kv_heads, ulysses.degree), ring.heads_per_gather.value_or(attention.kv_heads));
+  const Count gathers =
+      ceil_div(ceil_div(attention.kv_heads, ulysses.degree), ring.heads_per_gather.value_or(attention.kv_heads));
   const Count inner = only_gathers ? gathers * (4 + ring.degree / 8) : Count{3} * ring.degree;
   const Count exchanges = ulysses.exchange == UlyssesExchange::round_robin ? 1 + ulysses.degree : 2;
   const Count forward = head_chunk_count(scenario) * (inner + 4 * exchanges);

@@ -46,8 +46,9 @@ class Gatherer {
     const auto route = [&](const View& gradient) {
       const Role role = program_.role(gradient);
       const Heads heads = program_.heads(gradient);
-      const View send = reorders() ? program_.copy("reorder", {gradient}, program_.buffer(role, ring_.grad_dtype, heads, by_rank_))
-                                   : program_.converted(gradient, ring_.grad_dtype);
+      const View send =
+          reorders() ? program_.copy("reorder", {gradient}, program_.buffer(role, ring_.grad_dtype, heads, by_rank_))
+                     : program_.converted(gradient, ring_.grad_dtype);
       return std::pair(send, program_.buffer(role, ring_.grad_dtype, heads, program_.tokens(qkv_.k)));
     };
     const std::vector tensors{route(whole.k), route(whole.v)};
@@ -74,8 +75,9 @@ class Gatherer {
   [[nodiscard]] View in_order(const View& gathered) const {
     if (!reorders()) return gathered;
     const Tokens sequence{{0, program_.attention().keys().size()}};
-    return program_.copy("reorder", {gathered},
-                         program_.buffer(program_.role(gathered), program_.dtype(gathered), program_.heads(gathered), sequence));
+    return program_.copy(
+        "reorder", {gathered},
+        program_.buffer(program_.role(gathered), program_.dtype(gathered), program_.heads(gathered), sequence));
   }
 
   ProgramBuilder& program_;

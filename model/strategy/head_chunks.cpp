@@ -15,7 +15,9 @@ struct Units {
   int replicas;  // units for each KV head
 
   [[nodiscard]] int queries_each() const { return static_cast<int>(ceil_div(group, replicas)); }
-  [[nodiscard]] int kv_head(Count unit) const { return unit / replicas < kv_heads ? static_cast<int>(unit / replicas) : blank; }
+  [[nodiscard]] int kv_head(Count unit) const {
+    return unit / replicas < kv_heads ? static_cast<int>(unit / replicas) : blank;
+  }
   [[nodiscard]] int query_head(Count unit, Count index) const {
     const auto in_group = static_cast<int>(unit % replicas * queries_each() + index);
     return kv_head(unit) == blank || in_group >= group ? blank : kv_head(unit) * group + in_group;

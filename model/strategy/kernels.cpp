@@ -34,9 +34,8 @@ Qkv attend_backward(ProgramBuilder& program, const Saved& saved, const Kv& kv) {
 
 Attended local_attention(ProgramBuilder& program, const Qkv& qkv) {
   const Output output = attend(program, qkv.q, {qkv.k, qkv.v});
-  return {output.o, [=, &program](const View& d_o) {
-            return attend_backward(program, {qkv.q, output, d_o}, {qkv.k, qkv.v});
-          }};
+  return {output.o,
+          [=, &program](const View& d_o) { return attend_backward(program, {qkv.q, output, d_o}, {qkv.k, qkv.v}); }};
 }
 
 void RunningOutput::attend_to(const Kv& block) {

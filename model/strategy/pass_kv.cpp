@@ -1,5 +1,6 @@
 // Ring attention: KV blocks travel round the ring, and each hop hides under the kernel on the block before it.
-// In a double ring a block visits a whole inner ring after each outer hop, so that hop has as many kernels to hide under.
+// In a double ring a block visits a whole inner ring after each outer hop, so that hop has as many kernels to hide
+// under.
 #include "model/strategy/circle.hpp"
 #include "model/strategy/ring.hpp"
 
@@ -47,10 +48,10 @@ Qkv backward(ProgramBuilder& program, const Ring& ring, const Saved& saved, cons
     return circulate_with_gradients(program, inner_circle(ring, outer, outer_step), block, route, ring.grad_dtype,
                                     attend_to);
   };
-  const KvShares shares =
-      route == GradientRoute::reverse
-          ? circulate_with_gradients(program, reversed(inner_circle(ring, outer, 0)), last, route, ring.grad_dtype, attend_to)
-          : circulate_with_gradients(program, outer, own, route, ring.grad_dtype, visit_inner_ring);
+  const KvShares shares = route == GradientRoute::reverse
+                              ? circulate_with_gradients(program, reversed(inner_circle(ring, outer, 0)), last, route,
+                                                         ring.grad_dtype, attend_to)
+                              : circulate_with_gradients(program, outer, own, route, ring.grad_dtype, visit_inner_ring);
 
   std::vector<View> dk;
   std::vector<View> dv;

@@ -107,7 +107,8 @@ View Resharder::gather_text(const Gathered& tensor) const {
     piece = larger;
   };
   if (ring.size > 1) gather_into(program.buffer(role, dtype, program.heads(share), text), Stream::ring, ring);
-  if (ranks() > 1) gather_into(program.buffer(role, dtype, tensor.heads, text, ranks()), Stream::ulysses, all_to_all.group);
+  if (ranks() > 1)
+    gather_into(program.buffer(role, dtype, tensor.heads, text, ranks()), Stream::ulysses, all_to_all.group);
   return piece;
 }
 
@@ -116,7 +117,8 @@ void Resharder::start_gather(const std::vector<Gathered>& tensors) const {
   for (const Gathered& tensor : tensors) {
     const Role role = program.role(tensor.shares.front());
     View piece = rows_as(tensor.shares, new_rows(role), wire);
-    if (ranks() > 1) piece = waiting.emplace_back(piece, program.buffer(role, wire, tensor.heads, own_tokens(), ranks())).second;
+    if (ranks() > 1)
+      piece = waiting.emplace_back(piece, program.buffer(role, wire, tensor.heads, own_tokens(), ranks())).second;
     tensor.outbound.tokens.push_back(piece);
     send(waiting, &tensor == &tensors.back());
   }

@@ -22,7 +22,7 @@ struct Output {
 };
 
 struct Attended {
-  View o;                                    // with the labels of Q, in the workload's dtype
+  View o;                                        // with the labels of Q, in the workload's dtype
   std::function<Qkv(const View& d_o)> backward;  // returns gradients with the labels of Q, K and V
 };
 

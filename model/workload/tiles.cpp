@@ -14,8 +14,10 @@ constexpr Range every_diagonal(Range rows, Range columns) {
 }
 
 Tile trimmed(Tile tile) {
-  tile.rows = overlap(tile.rows, {tile.columns.begin - (tile.diagonals.end - 1), tile.columns.end - tile.diagonals.begin});
-  tile.columns = overlap(tile.columns, {tile.rows.begin + tile.diagonals.begin, tile.rows.end + tile.diagonals.end - 1});
+  tile.rows =
+      overlap(tile.rows, {tile.columns.begin - (tile.diagonals.end - 1), tile.columns.end - tile.diagonals.begin});
+  tile.columns =
+      overlap(tile.columns, {tile.rows.begin + tile.diagonals.begin, tile.rows.end + tile.diagonals.end - 1});
   tile.diagonals = overlap(tile.diagonals, every_diagonal(tile.rows, tile.columns));
   return tile;
 }
@@ -88,7 +90,8 @@ class RunPairLowering {
     }
     const BlockTable& table = mask_.tables[index];
     const auto blocks_over = [&](Range positions, Count blocks) {
-      return Range{block_of(positions.begin, blocks, mask_.length), block_of(positions.end - 1, blocks, mask_.length) + 1};
+      return Range{block_of(positions.begin, blocks, mask_.length),
+                   block_of(positions.end - 1, blocks, mask_.length) + 1};
     };
     const auto positions_of = [&](Range some, Count blocks) {
       return Range{block_start(some.begin, blocks, mask_.length), block_start(some.end, blocks, mask_.length)};
@@ -114,7 +117,8 @@ class RunPairLowering {
     if (queries_.run.stride == stride) {
       // key - query = origin + stride * (column - row)
       const Count origin = keys_.position_of(0) - queries_.position_of(0);
-      add({rows, columns,
+      add({rows,
+           columns,
            {floor_div(offsets.begin - origin - 1, stride) + 1, floor_div(offsets.end - origin - 1, stride) + 1}});
       return;
     }

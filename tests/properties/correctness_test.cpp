@@ -37,7 +37,8 @@ Count enumerated_pairs(const Attention& attention) {
 
 void expect_counts_as_predicted(const Scenario& scenario, const RunResult& run, const std::string& flags) {
   for (const Engine engine : {Engine::analytical, Engine::event}) {
-    expect(predict(scenario, engine).passes == run.passes, fmt::format("the {} engine's counts differ: {}", name_of(engine), flags));
+    expect(predict(scenario, engine).passes == run.passes,
+           fmt::format("the {} engine's counts differ: {}", name_of(engine), flags));
   }
   const Pass timed = includes(scenario.workload.pass, Pass::forward) ? Pass::forward : Pass::backward;
   expect(run.summary(timed).total_pairs == enumerated_pairs(scenario.attention()), "wrong pairs: " + flags);
@@ -66,9 +67,10 @@ TEST_CASE("in fp32 the CPU matches the reference, and moves and computes what wa
 
 TEST_CASE("narrow dtypes stay within their tolerance, and move what was predicted") {
   CHECK(counterexample(150, [] {
-          const Settings settings = random_small_job() + Settings{"workload.dtype=" + one_of({"bf16", "fp16"}),
-                                                                  "ring.grad_dtype=" + one_of({"fp32", "bf16", "workload"}),
-                                                                  "ulysses.wire_dtype=" + one_of({"workload", "fp8"})};
+          const Settings settings =
+              random_small_job() + Settings{"workload.dtype=" + one_of({"bf16", "fp16"}),
+                                            "ring.grad_dtype=" + one_of({"fp32", "bf16", "workload"}),
+                                            "ulysses.wire_dtype=" + one_of({"workload", "fp8"})};
           const Scenario scenario = scenario_if_legal(settings);
           const Schedule schedule = make_schedule(scenario);
           const RunResult run = run_on_cpu(schedule.attention, schedule.all_programs());
@@ -81,7 +83,8 @@ TEST_CASE("head chunks change no bit of the output") {
   CHECK(counterexample(60, [] {
           const Settings settings = random_small_job() + Settings{"workload.dtype=bf16"};
           const auto output_with = [&](int chunks) {
-            const Schedule schedule = make_schedule(scenario_if_legal(settings + Settings{fmt::format("ulysses.chunks={}", chunks)}));
+            const Schedule schedule =
+                make_schedule(scenario_if_legal(settings + Settings{fmt::format("ulysses.chunks={}", chunks)}));
             return run_on_cpu(schedule.attention, schedule.all_programs()).tensors.at("o").values;
           };
           expect(output_with(1) == output_with(between(2, 5)), as_flags(settings));

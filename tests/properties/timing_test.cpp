@@ -49,14 +49,15 @@ Settings random_fabric() {
       {"intranode.domain=24"},
       {"intranode.fabric=mesh"},
       {"intranode.fabric=torus", "intranode.shape=[4,6]", "intranode.wraparound=" + one_of({"true", "false"})},
-      {"intranode.fabric=pcie", "intranode.sockets=2", "intranode.socket_bandwidth=20 GB/s", "intranode.gpus_per_switch=2",
-       "intranode.p2p=" + one_of({"true", "false"})},
+      {"intranode.fabric=pcie", "intranode.sockets=2", "intranode.socket_bandwidth=20 GB/s",
+       "intranode.gpus_per_switch=2", "intranode.p2p=" + one_of({"true", "false"})},
       {"intranode.fabric=pcie", "intranode.gpus_per_bridge=2", "intranode.bridge_bandwidth=300 GB/s"}};
   return fabrics[between(0, static_cast<int>(fabrics.size()) - 1)];
 }
 
 void expect_within(double tolerance, Seconds a, Seconds b, const Settings& settings) {
-  expect(std::abs((a - b).value()) <= tolerance * b.value(), fmt::format("{} s against {} s: {}", a.value(), b.value(), as_flags(settings)));
+  expect(std::abs((a - b).value()) <= tolerance * b.value(),
+         fmt::format("{} s against {} s: {}", a.value(), b.value(), as_flags(settings)));
 }
 
 TEST_CASE("time is never below the floor, and its parts add up") {
@@ -82,9 +83,11 @@ TEST_CASE("the engines agree within 2% on one switch with one channel") {
           const int length = random_length();
           const int ranks = between(2, 8);
           const Settings layout = one_in(3) ? random_options(ranks, 1) : random_options(1, ranks);
-          const Settings settings = random_job(length) + random_mask(length) + layout + random_behaviour() + Settings{"ring.inner=1"};
+          const Settings settings =
+              random_job(length) + random_mask(length) + layout + random_behaviour() + Settings{"ring.inner=1"};
           const Scenario scenario = scenario_if_legal(settings);
-          expect_within(0.02, predict(scenario, Engine::analytical).time(), predict(scenario, Engine::event).time(), settings);
+          expect_within(0.02, predict(scenario, Engine::analytical).time(), predict(scenario, Engine::event).time(),
+                        settings);
         }) == "");
 }
 
@@ -95,7 +98,8 @@ TEST_CASE("timing one rank of each class is within 1% of timing them all") {
                                     random_options(random_degree(8), random_degree(16)) + random_behaviour();
           const Scenario scenario = scenario_if_legal(settings);
           const Prediction classes = predict(scenario, Engine::analytical);
-          const Prediction all = summarise(scenario, Engine::analytical, simulate(scenario, Engine::analytical, Ranks::all));
+          const Prediction all =
+              summarise(scenario, Engine::analytical, simulate(scenario, Engine::analytical, Ranks::all));
           expect_within(0.01, classes.time(), all.time(), settings);
           expect(classes.passes == all.passes, "the counts differ: " + as_flags(settings));
           expect(classes.memory.peak / all.memory.peak > 0.95, "the memory differs: " + as_flags(settings));
@@ -105,15 +109,17 @@ TEST_CASE("timing one rank of each class is within 1% of timing them all") {
 TEST_CASE("aggregated flows match a flow for each pair") {
   CHECK(counterexample(100, [] {
           const int ulysses = between(2, 32);
-          const Settings settings = random_job(random_length()) + random_network() + random_fabric() +
-                                    Settings{fmt::format("ulysses.degree={}", ulysses), "ulysses.uneven_heads=pad", "workload.pass=forward",
-                                             fmt::format("ring.degree={}", between(1, 32 / ulysses)),
-                                             "parallel.placement=" + one_of({"ulysses-first", "ring-first"})};
+          const Settings settings =
+              random_job(random_length()) + random_network() + random_fabric() +
+              Settings{fmt::format("ulysses.degree={}", ulysses), "ulysses.uneven_heads=pad", "workload.pass=forward",
+                       fmt::format("ring.degree={}", between(1, 32 / ulysses)),
+                       "parallel.placement=" + one_of({"ulysses-first", "ring-first"})};
           const Scenario scenario = scenario_if_legal(settings);
           const OperationCosts costs(scenario);
           const PricedRanks ranks(make_schedule(scenario), {}, costs);
           LinkCosts links(network_of(scenario), costs.profile().links);
-          expect_within(0.005, end_of(run_events(ranks, links)), end_of(run_events(ranks, links, Aggregation::none)), settings);
+          expect_within(0.005, end_of(run_events(ranks, links)), end_of(run_events(ranks, links, Aggregation::none)),
+                        settings);
         }) == "");
 }
 

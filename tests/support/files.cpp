@@ -6,7 +6,9 @@
 
 namespace seqplan::test {
 
-std::filesystem::path source_path(std::string_view relative) { return std::filesystem::path(SEQPLAN_SOURCE_DIR) / relative; }
+std::filesystem::path source_path(std::string_view relative) {
+  return std::filesystem::path(SEQPLAN_SOURCE_DIR) / relative;
+}
 
 std::optional<std::filesystem::path> shared_path(std::string_view relative) {
   std::filesystem::path path = source_path("../shared") / relative;

@@ -18,7 +18,8 @@ int from_environment(const char* name) {
 
 std::string random_documents(int length) {
   std::vector<int> lengths;
-  for (int left = length; left > 0; left -= lengths.back()) lengths.push_back(between(1, std::min(left, 1 + length / 2)));
+  for (int left = length; left > 0; left -= lengths.back())
+    lengths.push_back(between(1, std::min(left, 1 + length / 2)));
   return fmt::format("mask.documents=[{}]", fmt::join(lengths, ","));
 }
 
@@ -35,7 +36,9 @@ std::string random_table(int length) {
 
 int between(int least, int most) { return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1)); }
 bool one_in(int chances) { return between(1, chances) == chances; }
-std::string one_of(const std::vector<std::string>& options) { return options[between(0, static_cast<int>(options.size()) - 1)]; }
+std::string one_of(const std::vector<std::string>& options) {
+  return options[between(0, static_cast<int>(options.size()) - 1)];
+}
 
 void expect(bool holds, const std::string& otherwise) {
   if (!holds) RC_FAIL(otherwise);
@@ -48,7 +51,8 @@ std::string counterexample(int tries, const std::function<void()>& property) {
   parameters.seed = from_environment("SEQPLAN_SEED");
   parameters.maxSuccess = tries * from_environment("SEQPLAN_TRIES_FACTOR");
   rc::detail::TestListenerAdapter silent;
-  const rc::detail::TestResult result = rc::detail::checkProperty(rc::detail::toProperty(property), {}, parameters, silent);
+  const rc::detail::TestResult result =
+      rc::detail::checkProperty(rc::detail::toProperty(property), {}, parameters, silent);
   if (result.is<rc::detail::FailureResult>()) return result.get<rc::detail::FailureResult>().description;
   return result.is<rc::detail::SuccessResult>() ? "" : "too few tries were applicable";
 }
@@ -57,26 +61,30 @@ Settings random_mask(int length) {
   Settings settings{"mask.causal=" + one_of({"true", "false"})};
   if (one_in(3)) settings.push_back(fmt::format("mask.window={}", between(1, length + 1)));
   if (one_in(3)) {
-    settings.push_back(one_in(2) ? random_documents(length) : fmt::format("mask.document_length={}", between(1 + length / 50, length)));
+    settings.push_back(one_in(2) ? random_documents(length)
+                                 : fmt::format("mask.document_length={}", between(1 + length / 50, length)));
   }
   if (one_in(4)) settings.push_back(random_table(length));
-  if (one_in(6)) settings.push_back("mask.pattern=ultraattn-" + one_of({"strided", "global-local", "star", "streaming"}));
+  if (one_in(6))
+    settings.push_back("mask.pattern=ultraattn-" + one_of({"strided", "global-local", "star", "streaming"}));
   return settings;
 }
 
 Settings random_options(int ulysses, int ring) {
   const std::string exchange = one_of({"p2p", "p2p", "p2p", "all-gather", "pass-q"});
-  Settings settings{fmt::format("ulysses.degree={}", ulysses),
-                    fmt::format("ring.degree={}", ring),
-                    "parallel.placement=" + one_of({"ulysses-first", "ring-first"}),
-                    "ring.layout=" + one_of({"zigzag", "contiguous", "striped"}),
-                    "ring.exchange=" + exchange,
-                    "ulysses.chunks=" + one_of({"1", "1", "2", "3", "5"}),
-                    "ulysses.merge_qkv=" + one_of({"false", "true"}),
-                    "ulysses.exchange=" + one_of({"all-to-all", "all-to-all", "round-robin"}),
-                    "ulysses.uneven_heads=pad",
-                    "workload.pass=" + (exchange == "pass-q" ? "forward" : one_of({"forward", "both", "both", "backward"}))};
-  if (const int inner = between(1, ring); exchange == "p2p" && ring % inner == 0) settings.push_back(fmt::format("ring.inner={}", inner));
+  Settings settings{
+      fmt::format("ulysses.degree={}", ulysses),
+      fmt::format("ring.degree={}", ring),
+      "parallel.placement=" + one_of({"ulysses-first", "ring-first"}),
+      "ring.layout=" + one_of({"zigzag", "contiguous", "striped"}),
+      "ring.exchange=" + exchange,
+      "ulysses.chunks=" + one_of({"1", "1", "2", "3", "5"}),
+      "ulysses.merge_qkv=" + one_of({"false", "true"}),
+      "ulysses.exchange=" + one_of({"all-to-all", "all-to-all", "round-robin"}),
+      "ulysses.uneven_heads=pad",
+      "workload.pass=" + (exchange == "pass-q" ? "forward" : one_of({"forward", "both", "both", "backward"}))};
+  if (const int inner = between(1, ring); exchange == "p2p" && ring % inner == 0)
+    settings.push_back(fmt::format("ring.inner={}", inner));
   if (one_in(2)) settings.push_back(fmt::format("ring.heads_per_gather={}", between(1, 3)));
   return settings;
 }
