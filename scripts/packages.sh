@@ -1,0 +1,30 @@
+# Sourced by the other scripts. Everything goes to stderr, so that stdout holds only results.
+
+program_packages=(g++ cmake ninja-build pkg-config libsimgrid-dev libboost-graph-dev libtomlplusplus-dev libcli11-dev
+  libfmt-dev nlohmann-json3-dev libeigen3-dev)
+test_packages=(doctest-dev librapidcheck-dev libbenchmark-dev)
+
+# install_packages NAME... installs those that are missing.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
+    [[ -f build/build.ninja ]] || echo "This system has no apt. The build needs its equivalents of: $*" >&2
+    return
+  fi
+  local name missing=() as_root=()
+  for name in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$name" 2>/dev/null) == installed* ]] || missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "Packages are missing, and there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  echo "Installing ${missing[*]}" >&2
+  # One unreachable source fails the update, though the others may have all that is needed.
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" \
+    >&2 </dev/null
+}
