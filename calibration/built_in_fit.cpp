@@ -24,6 +24,11 @@ struct KernelFit {
   std::string prior;
 };
 
+struct MatrixFit {
+  std::string gpu_profile;
+  Names devices;
+};
+
 struct LinkFit {
   std::string name;
   Tier tier;
@@ -45,6 +50,11 @@ const std::vector<KernelFit> kernel_fits{
     {"b200", "cudnn", {"b200", "gb200"}, "h100.cudnn"},
 };
 
+const std::vector<MatrixFit> matrix_fits{
+    {"a100", {"a100-sxm-80"}}, {"h100", {"h100-sxm", "h200"}}, {"h20", {"h20"}}, {"b200", {"b200", "gb200"}},
+    {"l40s", {"l40s"}},
+};
+
 const std::vector<LinkFit> link_fits{
     {"nvlink4",
      Tier::fabric,
@@ -59,6 +69,7 @@ const std::vector<LinkFit> link_fits{
 
 constexpr KernelCurve first_kernel_prior{
     .efficiency = 0.6, .launch_us = 10, .block_steps = 2, .softmax_flops = 100, .tail = 0.5, .split = 0.3};
+constexpr MatrixCurve matrix_prior{.efficiency = 0.75, .launch_us = 4, .tile_depth = 100, .tail = 0.3};
 constexpr LinkCurve first_link_prior{.efficiency = 0.8, .latency_us = 10, .peer_us = 1, .half_mib = 1, .knee = 0.7};
 constexpr double channel_share_prior = 0.04;
 
@@ -103,6 +114,20 @@ class Fitter {
     kernels_[name] = write(name, kernel_fields, prior, by_source, kernel_errors_);
   }
 
+  void add(const MatrixFit& fit, std::string_view dtype, const std::vector<CsvRow>& data) {
+    std::map<std::string, std::vector<TimedRow<MatrixCurve>>> by_device;
+    for (const std::string& device : fit.devices) {
+      const Gpu gpu = preset_scenario(PresetKind::gpu, device).gpu;
+      for (const CsvRow& row : data) {
+        if (row.text("device") == device && row.text("dtype").starts_with(dtype)) {
+          by_device[device].push_back(matrix_row(row, gpu));
+        }
+      }
+    }
+    if (by_device.empty()) return;
+    write(fmt::format("matrix.{}.{}", fit.gpu_profile, dtype), matrix_fields, matrix_prior, by_device, matrix_errors_);
+  }
+
   void add(const LinkFit& fit, Algorithm algorithm, const std::vector<CsvRow>& data) {
     const std::string name = link_table(fit.name, algorithm);
     if (fit.tier == Tier::fabric && algorithm == Algorithm::all_to_all) {
@@ -137,8 +162,8 @@ class Fitter {
     return fmt::format(
         "# Written by seqplan-fit; do not edit. docs/model.md describes the fields and credits the timings.\n"
         "# Errors are median / 90th percentile, each row predicted by a fit that left it out.\n"
-        "# Attention: {}\n# NVLink: {}\n# Network: {}\n{}",
-        kernel_errors_.text(), fabric_errors_.text(), network_errors_.text(), tables_);
+        "# Attention: {}\n# Matrix products: {}\n# NVLink: {}\n# Network: {}\n{}",
+        kernel_errors_.text(), matrix_errors_.text(), fabric_errors_.text(), network_errors_.text(), tables_);
   }
 
  private:
@@ -198,6 +223,7 @@ class Fitter {
   std::map<std::string, KernelCurve> kernels_;
   std::map<std::string, LinkCurve> links_;
   Errors kernel_errors_;
+  Errors matrix_errors_;
   Errors fabric_errors_;
   Errors network_errors_;
   std::string tables_;
@@ -205,10 +231,14 @@ class Fitter {
 
 }  // namespace
 
-std::string fit_built_in_profile(const std::vector<CsvRow>& attention, const std::vector<CsvRow>& links) {
+std::string fit_built_in_profile(const std::vector<CsvRow>& attention, const std::vector<CsvRow>& matrices,
+                                 const std::vector<CsvRow>& links) {
   Fitter fitter;
   for (const KernelFit& fit : kernel_fits) {
     for (const Pass pass : {Pass::forward, Pass::backward}) fitter.add(fit, pass, attention);
+  }
+  for (const MatrixFit& fit : matrix_fits) {
+    for (const std::string_view dtype : {"bf16", "fp8"}) fitter.add(fit, dtype, matrices);
   }
   for (const LinkFit& fit : link_fits) {
     for (const Algorithm algorithm : {Algorithm::send_receive, Algorithm::all_to_all, Algorithm::ring})

@@ -1,4 +1,4 @@
-// seqplan-fit DATA_FOLDER OUTPUT: fits the built-in profile to DATA_FOLDER/attention.csv and links.csv.
+// seqplan-fit DATA_FOLDER OUTPUT: fits the built-in profile to DATA_FOLDER/attention.csv, gemm.csv and links.csv.
 #include <fmt/format.h>
 
 #include <span>
@@ -15,7 +15,8 @@ int main(int argc, char** argv) try {
     return seqplan::parse_csv(seqplan::read_text_file(path), path.string());
   };
   seqplan::OutputFiles files;
-  files.add(arguments[2], seqplan::fit_built_in_profile(rows_of("attention.csv"), rows_of("links.csv")));
+  files.add(arguments[2],
+            seqplan::fit_built_in_profile(rows_of("attention.csv"), rows_of("gemm.csv"), rows_of("links.csv")));
   files.commit();
   return 0;
 } catch (const seqplan::InputError& error) {

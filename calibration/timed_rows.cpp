@@ -38,9 +38,17 @@ TimedRow<KernelCurve> attention_row(const CsvRow& row, const Gpu& gpu) {
        .v_head_dim = static_cast<int>(count_in(row, "head_dim_v")),
        .queries = queries,
        .tiles = {plain_tile(queries, count_in(row, "seq_kv"), lower_case(row.text("causal")) == "true", window)}});
-  const Bandwidth streaming = gpu.memory_bandwidth * built_in_streaming_efficiency();
+  const Bandwidth streaming = gpu.memory_bandwidth * built_in_device_figure("streaming_efficiency");
   return {.measured = time_in(row),
           .predict = [=](const KernelCurve& curve) { return attention_time(work, curve, gpu, streaming); }};
+}
+
+TimedRow<MatrixCurve> matrix_row(const CsvRow& row, const Gpu& gpu) {
+  const MatrixProduct product{row.positive("m"), row.positive("n"), row.positive("k"),
+                              row.text("dtype").starts_with("fp8") ? Dtype::fp8 : Dtype::bf16};
+  const Bandwidth reading = gpu.memory_bandwidth * built_in_device_figure("reading_efficiency");
+  return {.measured = time_in(row),
+          .predict = [=](const MatrixCurve& curve) { return matrix_time(product, curve, gpu, reading); }};
 }
 
 TimedRow<LinkCurve> link_row(const CsvRow& row, const Scenario& cluster, const LinkCurves& known, Tier tier) {
@@ -60,11 +68,7 @@ TimedRow<LinkCurve> link_row(const CsvRow& row, const Scenario& cluster, const L
             curves.at(static_cast<std::size_t>(tier)).fill(curve);
             LinkCosts links(network, curves);
             const std::vector<Flow> flows = flows_of(links, op, ranks, bytes);
-            LinkLoads loads;
-            for (const Flow& flow : flows) loads.add(flow);
-            Seconds time;
-            for (const Flow& flow : flows) time = std::max(time, loads.time_of(flow, links.capacities()));
-            return time;
+            return time_together(flows, links.capacities());
           }};
 }
 

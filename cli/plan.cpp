@@ -17,17 +17,7 @@ namespace {
 constexpr double too_close_to_call = 0.02;
 
 Json to_json(const Plan& plan) {
-  Json settings = Json::object();
-  for (const Entry& setting : plan.settings) {
-    if (const auto* number = setting.value.as<Count>()) {
-      settings[setting.key] = *number;
-    } else if (const auto* flag = setting.value.as<bool>()) {
-      settings[setting.key] = *flag;
-    } else {
-      settings[setting.key] = to_bare_text(setting.value);
-    }
-  }
-  return {{"settings", settings}, {"result", to_json(plan.result)}};
+  return {{"settings", to_json(plan.settings)}, {"result", to_json(plan.scenario, plan.result)}};
 }
 
 Table table_of(const std::vector<Plan>& plans) {
@@ -58,8 +48,11 @@ std::string set_flags(const Scenario& scenario, const Plan& plan) {
 std::vector<std::string> closing_of(const Scenario& scenario, const Planning& planning) {
   if (planning.nearest_miss) {
     const Plan& miss = *planning.nearest_miss;
-    return {fmt::format("No layout fits. The nearest is {}, which needs {} of a GPU's {}.", layout_of(miss.scenario),
-                        to_text(miss.result.memory.peak), to_text(miss.result.memory.capacity))};
+    std::vector<std::string> lines = remedy_lines(miss.scenario, miss.result);
+    lines.insert(lines.begin(), fmt::format("No layout fits. The nearest is {}, which needs {} of a GPU's {}.",
+                                            layout_of(miss.scenario), to_text(miss.result.memory.peak),
+                                            to_text(miss.result.memory.capacity)));
+    return lines;
   }
   const Plan& best = planning.plans.front();
   std::vector<std::string> lines{fmt::format("Best: {}, in {}.", layout_of(best.scenario), to_text(best.result.time())),

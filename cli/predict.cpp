@@ -13,14 +13,17 @@ Answer predict_command(const Options& options, OutputFiles& files) {
   if (options.trace) files.add(*options.trace, perfetto_trace(scenario, engine));
   const Prediction prediction = predict(scenario, engine);
 
-  const Json json = to_json(prediction);
-  return {render(options.format, {.json = json,
-                                  .records = {json},
-                                  .title = fmt::format("{}\n{} · {} · {} engine", job_of(scenario),
-                                                       cluster_of(scenario), layout_of(scenario), name_of(engine)),
-                                  .tables = {summary_table(scenario, prediction)},
-                                  .closing = {verdict_on(prediction)},
-                                  .notes = prediction.notes})};
+  const Json json = to_json(scenario, prediction);
+  Report report{.json = json,
+                .records = {json},
+                .title = fmt::format("{}\n{} · {} · {} engine", job_of(scenario), cluster_of(scenario),
+                                     layout_of(scenario), name_of(engine)),
+                .tables = {summary_table(scenario, prediction)},
+                .closing = remedy_lines(scenario, prediction),
+                .notes = prediction.notes};
+  if (scenario.workload.is_step()) report.tables.push_back(component_table(prediction));
+  report.closing.push_back(verdict_on(prediction));
+  return {render(options.format, report)};
 }
 
 }  // namespace seqplan

@@ -94,7 +94,7 @@ Report report_on(const Scenario& scenario, const RunResult& result) {
 }  // namespace
 
 Answer run_command(const Options& options, OutputFiles& files, std::ostream& progress) {
-  const Scenario scenario = load_scenario(options.scenario, options.assignments, LayoutIs::fixed);
+  const Scenario scenario = load_scenario(options.scenario, options.assignments, LayoutIs::fixed).in_costliest_layer();
   refuse_if_too_large(scenario);
   const Schedule schedule = make_schedule(scenario);
   const std::vector<Program> programs = schedule.all_programs();

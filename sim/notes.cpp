@@ -18,7 +18,30 @@ void add(Notes& notes, const std::string& note) {
   if (!note.empty() && std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
 }
 
-void add_cost_notes(Notes& notes, const Scenario& scenario, const Notes& link_caveats) {
+void add_step_notes(Notes& notes, const Scenario& scenario) {
+  const ModelShape& model = scenario.model;
+  const Workload& workload = scenario.workload;
+  const Parallel& parallel = scenario.parallel;
+  if (model.has(FeedForward::experts)) add(notes, "Every expert is taken to get an equal share of the tokens.");
+  if (model.has_state() && !scenario.software.ideal) {
+    add(notes, "Linear-attention and Mamba kernels have no timings here; their rate is a guess.");
+  }
+  if (parallel.offload && (model.denoisers == 1 || workload.trains())) {
+    add(notes, "No weights are idle in this job, so parallel.offload changes nothing.");
+  }
+  if (parallel.pp > 1 && !workload.trains()) {
+    add(notes, "The batch goes through the pipeline's stages in one piece, so they save memory and no time.");
+  }
+  if (workload.kind == WorkloadKind::diffusion && workload.fixed_time == Seconds()) {
+    add(notes, "The text encoder and the VAE are left out, of the memory too; workload.fixed_time adds their time.");
+  }
+  if (workload.kind == WorkloadKind::decode && scenario.ring.degree > 1 &&
+      scenario.ring.exchange != RingExchange::pass_q) {
+    add(notes, R"(This ring moves the whole KV cache for each token; ring.exchange = "pass-q" leaves it in place.)");
+  }
+}
+
+void add_cost_notes(Notes& notes, const Scenario& scenario, const CurvesUsed& curves_used) {
   if (scenario.software.ideal) {
     add(notes, "Ideal software: every pair at the peak, every link at its nominal rate, and nothing else takes time.");
     return;
@@ -35,7 +58,10 @@ void add_cost_notes(Notes& notes, const Scenario& scenario, const Notes& link_ca
   if (scenario.workload.dtype == Dtype::fp32 && profile.fp32_rate != 1) {
     add(notes, fmt::format("Attention in fp32 is guessed to run at {} of its 16-bit rate.", profile.fp32_rate));
   }
-  for (const std::string& caveat : link_caveats) add(notes, caveat);
+  add(notes, profile.matrix_caveat);
+  for (const auto& [curve, caveat] : profile.link_caveats) {
+    if (curves_used.contains(curve)) add(notes, caveat);
+  }
   add(notes, "Uncalibrated: the efficiencies are built in, and not from this cluster.");
 }
 
@@ -43,7 +69,7 @@ void add_cost_notes(Notes& notes, const Scenario& scenario, const Notes& link_ca
 
 std::vector<std::string> notes_on_layout(const Scenario& scenario) {
   Notes notes;
-  if (scenario.padded_seq_len() != scenario.workload.seq_len) {
+  if (scenario.padded_seq_len() != scenario.workload.seq_len && scenario.workload.kind != WorkloadKind::decode) {
     add(notes,
         fmt::format(
             "The length is padded from {} to {} tokens. Padding is sent, but it is masked and counts as no pair.",
@@ -73,14 +99,15 @@ std::vector<std::string> notes_on_layout(const Scenario& scenario) {
   return notes;
 }
 
-std::vector<std::string> notes_on(const Scenario& scenario, const std::vector<std::string>& link_caveats) {
+std::vector<std::string> notes_on(const Scenario& scenario, const CurvesUsed& curves_used) {
   Notes notes = scenario.notes;
-  for (const std::string& note : notes_on_layout(scenario)) add(notes, note);
+  for (const std::string& note : notes_on_layout(scenario.in_costliest_layer())) add(notes, note);
   if (scenario.gpus_used() < scenario.cluster.gpus()) {
     add(notes, fmt::format("The layout uses {} of the cluster's {} GPUs.", with_commas(scenario.gpus_used()),
                            with_commas(scenario.cluster.gpus())));
   }
-  add_cost_notes(notes, scenario, link_caveats);
+  if (scenario.workload.is_step()) add_step_notes(notes, scenario);
+  add_cost_notes(notes, scenario, curves_used);
   return notes;
 }
 

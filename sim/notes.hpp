@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "model/cost/link_cost.hpp"
 #include "model/scenario/scenario.hpp"
 
 namespace seqplan {
@@ -12,6 +13,6 @@ namespace seqplan {
 std::vector<std::string> notes_on_layout(const Scenario& scenario);
 
 // Those, the scenario's own, and what the cost model rests on.
-std::vector<std::string> notes_on(const Scenario& scenario, const std::vector<std::string>& link_caveats);
+std::vector<std::string> notes_on(const Scenario& scenario, const CurvesUsed& curves_used);
 
 }  // namespace seqplan

@@ -21,17 +21,6 @@ struct Candidate {
   bool tried = false;
 };
 
-// No layout is faster than one rank's kernels, and the last rank has the most causal work.
-Seconds kernels_alone(const Scenario& scenario) {
-  const Schedule schedule = make_schedule(scenario);
-  Seconds time;
-  for (const Task& task :
-       price(schedule.program(schedule.ranks - 1), schedule.attention.mask, OperationCosts(scenario)).tasks) {
-    time += task.duration;
-  }
-  return time;
-}
-
 class OptionSearch {
  public:
   OptionSearch(Scenario scenario, Split split, bool prune, Rejections& rejected)
@@ -111,10 +100,8 @@ class OptionSearch {
       ++rejected_[std::string(slower_option)];
       return;
     }
-    const Simulation simulation = simulate(scenario_, Engine::analytical);
-    const Memory memory = memory_of(scenario_, simulation.ranks);
-    result_.priced.push_back(
-        {std::move(settings), end_of(simulation.timeline), std::max(Bytes(), memory.peak - memory.capacity)});
+    const auto [time, memory] = estimate(scenario_);
+    result_.priced.push_back({std::move(settings), time, std::max(Bytes(), memory.peak - memory.capacity)});
     spent_ += best_ ? candidate.operations : 0;
     if (!best_ || result_.priced.back().beats(best())) {
       best_ = candidate.picks;
@@ -129,7 +116,7 @@ class OptionSearch {
     if (is_new) {
       Scenario plain = scenario_;
       plain.ring.inner.reset();
-      bound->second = kernels_alone(plain);
+      bound->second = time_without_attention_exchanges(plain);
     }
     return bound->second;
   }

@@ -1,53 +1,127 @@
 #include "sim/predict.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "model/base/error.hpp"
-#include "model/base/text.hpp"
 #include "model/scenario/features.hpp"
-#include "model/strategy/alike.hpp"
 #include "model/strategy/compose.hpp"
-#include "sim/analytical_engine.hpp"
-#include "sim/event_engine.hpp"
 #include "sim/notes.hpp"
+#include "sim/step/step_memory.hpp"
+#include "sim/step/step_time.hpp"
+#include "sim/step/useful_work.hpp"
 
 namespace seqplan {
 namespace {
 
-// A class is timed with the slowest link of any of its ranks. Where groups straddle nodes unevenly, no one rank meets
-// all of those links, so then it is better to time every rank while that is quick.
-bool needs_every_rank(const Scenario& scenario, const ScheduleSize& size) {
-  if (size.all_ranks > largest_for_auto_event) return false;
-  const Network network = network_of(scenario);
-  int ranks = 1;
-  return !std::ranges::all_of(RankGrid(scenario).sides(),
-                              [&](int side) { return network.repeats_every(ranks *= side); });
+std::vector<Pass> passes_in(const Scenario& scenario) {
+  std::vector<Pass> passes{Pass::forward, Pass::backward};
+  std::erase_if(passes, [&](Pass pass) { return !includes(scenario.workload.pass, pass); });
+  return passes;
 }
 
-void refuse_if_too_large(const Scenario& scenario, bool every_rank) {
-  const ScheduleSize size = schedule_size(scenario);
-  const Count operations = every_rank ? size.all_ranks : size.representatives;
-  if (operations <= largest_schedule) return;
-  throw InputError(fmt::format(
-      "this layout has about {} operations to time, and the most is {}; {}", with_commas(operations),
-      with_commas(largest_schedule),
-      size.representatives <= largest_schedule
-          ? "use --engine analytical without --trace, which times one rank of each kind"
-          : "lower ring.degree or ulysses.chunks, or use a zigzag layout with a plain mask, whose ranks are alike"));
+// The time of the useful work at the peak, with the backward pass counted as `attention_backward` forward passes in
+// attention and as two elsewhere.
+Seconds time_at_peak(const Scenario& scenario, double attention_backward, FlopRate linear_peak) {
+  const UsefulWork work = useful_work(scenario);
+  const FlopRate peak = scenario.gpu.peak;
+  Seconds time;
+  for (const Pass pass : passes_in(scenario)) {
+    const bool forward = pass == Pass::forward;
+    time += work.attention / peak * (forward ? 1 : attention_backward) +
+            (work.layers / linear_peak + work.head / peak) * (forward ? 1 : 2);
+  }
+  return time / real(scenario.gpus_used());
 }
 
-Seconds time_at_peak(const Scenario& scenario, Pass pass, Count pairs) {
-  const Flops work = flops_per_pair(pass, scenario.model.head_dim, scenario.model.v_head_dim) * real(pairs);
-  return work / (scenario.gpu.peak * real(scenario.cp()));
+PassSummary summary_of(const Scenario& layer, const PricedRanks& ranks, Pass pass) {
+  PassSummary summary;
+  for (const RankTasks& rank : ranks.all()) summary.add(rank.tallies.at(static_cast<std::size_t>(pass)));
+  summary.total_pairs = layer.attention().total_pairs();
+  return summary;
+}
+
+// Fills in what follows from the scenario and the time.
+Prediction completed(Prediction result, const Scenario& scenario, const CurvesUsed& curves_used) {
+  result.gpus = scenario.gpus_used();
+  result.padded_seq_len = scenario.padded_seq_len();
+  result.floor = flop_floor(scenario);
+  result.flags = stack_flags(scenario);
+  if (!result.memory.fits()) result.remedies = remedies_for(scenario);
+  result.notes = notes_on(scenario, curves_used);
+  if (result.time() > Seconds()) {
+    result.tokens_per_s = real(scenario.workload.seq_len * scenario.workload.batch) / result.time().value();
+    // MFU does not credit backward for computing the scores again.
+    result.mfu = time_at_peak(scenario, 2, scenario.gpu.peak) / result.time();
+  }
+  if (const std::optional<double> price = scenario.cluster.price_per_gpu_hour) {
+    result.cost = *price * real(result.gpus) * result.time().value() / 3600;
+  }
+  return result;
+}
+
+// Calls measure(layer, pass, cost) for each pass through each kind of self-attention layer. Other work lies between a
+// layer's two passes, so each has a schedule of its own.
+template <class Measure>
+AttentionCosts attention_costs(const Scenario& scenario, const Measure& measure) {
+  AttentionCosts costs;
+  for (const Mixer mixer : scenario.attention_kinds()) {
+    Scenario layer = scenario.in_layer(mixer);
+    for (const Pass pass : passes_in(scenario)) {
+      layer.workload.pass = pass == Pass::forward ? Passes::forward : Passes::backward;
+      measure(layer, pass, costs[mixer]);
+    }
+  }
+  return costs;
+}
+
+void add_buffers(AttentionCost& cost, const PricedRanks& ranks) {
+  const RankMemory fullest = fullest_of(ranks);
+  cost.buffers = std::max(cost.buffers, fullest.buffers + fullest.workspace);
+}
+
+struct TimedStep {
+  Prediction result;
+  CurvesUsed curves_used;
+};
+
+TimedStep timed_step(const Scenario& scenario, Engine engine) {
+  TimedStep timed{{.engine = engine}};
+  Prediction& result = timed.result;
+  const AttentionCosts attention =
+      attention_costs(scenario, [&](const Scenario& layer, Pass pass, AttentionCost& cost) {
+        const Simulation simulation = simulate(layer, engine);
+        const auto index = static_cast<std::size_t>(pass);
+        const PassSummary summary = summary_of(layer, simulation.ranks, pass);
+        if (result.passes.at(index) == PassSummary{}) result.passes.at(index) = summary;
+        AttentionCost::OfPass& own = cost.passes.at(index);
+        own.device.add_attention(breakdown_of(simulation.ranks, simulation.timeline),
+                                 critical_path_of(simulation.ranks, simulation.timeline).shares, summary.most.sent);
+        for (const RankTasks& rank : simulation.ranks.all()) own.host = std::max(own.host, rank.host_time);
+        add_buffers(cost, simulation.ranks);
+        timed.curves_used.insert(simulation.curves_used.begin(), simulation.curves_used.end());
+      });
+  StepTime step = time_step(scenario, attention);
+  timed.curves_used.merge(step.curves_used);
+  result.breakdown = step.ledger.breakdown();
+  result.critical_path.shares = step.ledger.critical_path();
+  result.expenses = step.ledger.expenses();
+  result.matrix_flops = step.matrix_flops;
+  result.memory = step_memory(scenario, attention);
+  return timed;
+}
+
+// The last rank has the most causal work.
+Seconds kernels_of_last_rank(const Scenario& layer) {
+  const Schedule schedule = make_schedule(layer);
+  const RankTasks rank = price(schedule.program(schedule.ranks - 1), schedule.attention.mask, OperationCosts(layer));
+  Seconds time;
+  for (const Task& task : rank.tasks) time += task.duration;
+  return time;
 }
 
 }  // namespace
 
 Memory memory_of(const Scenario& scenario, const PricedRanks& ranks) {
-  const RankMemory fullest =
-      std::ranges::max_element(ranks.all(), {}, [](const RankTasks& rank) { return rank.memory.total(); })->memory;
+  const RankMemory fullest = fullest_of(ranks);
   return {.parts = {{"inputs_and_outputs", fullest.tensors},
                     {"attention_buffers", fullest.buffers},
                     {"kernel_workspace", fullest.workspace},
@@ -56,38 +130,30 @@ Memory memory_of(const Scenario& scenario, const PricedRanks& ranks) {
           .capacity = scenario.gpu.memory};
 }
 
+Memory memory_of(const Scenario& scenario) {
+  if (!scenario.workload.is_step()) return memory_of(scenario, price_ranks(scenario));
+  return step_memory(scenario, attention_costs(scenario, [](const Scenario& layer, Pass /*pass*/, AttentionCost& cost) {
+                       add_buffers(cost, price_ranks(layer));
+                     }));
+}
+
+Bytes least_memory_of(const Scenario& scenario) {
+  if (!scenario.workload.is_step()) return scenario.software.runtime_memory;
+  return step_memory(scenario, attention_costs(scenario, [](const Scenario&, Pass, AttentionCost&) {})).peak;
+}
+
 Seconds flop_floor(const Scenario& scenario) {
-  const Count pairs = scenario.attention().total_pairs();
-  Seconds floor;
-  for (const Pass pass : {Pass::forward, Pass::backward}) {
-    if (includes(scenario.workload.pass, pass)) floor += time_at_peak(scenario, pass, pairs);
-  }
-  return floor;
+  const Workload& workload = scenario.workload;
+  return time_at_peak(scenario, 2.5, peak_for(workload.linear_dtype.value_or(workload.dtype), scenario.gpu));
 }
 
-Count operations_to_time(const Scenario& scenario, Engine engine) {
-  const ScheduleSize size = schedule_size(scenario);
-  return engine == Engine::event || needs_every_rank(scenario, size) ? size.all_ranks : size.representatives;
-}
-
-Engine default_engine(const Scenario& scenario) {
-  return operations_to_time(scenario, Engine::event) <= largest_for_auto_event ? Engine::event : Engine::analytical;
-}
-
-Simulation simulate(const Scenario& scenario, Engine engine, Ranks ranks) {
-  const bool every_rank =
-      engine == Engine::event || ranks == Ranks::all || needs_every_rank(scenario, schedule_size(scenario));
-  refuse_if_too_large(scenario, every_rank);
-  const Schedule schedule = make_schedule(scenario);
-  const OperationCosts costs(scenario);
-  LinkCosts links(network_of(scenario), costs.profile().links);
-  PricedRanks priced(schedule, every_rank ? RankClasses{} : schedule.classes, costs);
-  Timeline timeline = engine == Engine::event ? run_events(priced, links) : run_analytical(priced, links);
-  std::vector<std::string> caveats;
-  for (const auto& [curve, caveat] : costs.profile().link_caveats) {
-    if (links.curves_used().contains(curve)) caveats.push_back(caveat);
-  }
-  return {std::move(priced), std::move(timeline), std::move(caveats)};
+Seconds time_without_attention_exchanges(const Scenario& scenario) {
+  if (!scenario.workload.is_step()) return kernels_of_last_rank(scenario.in_costliest_layer());
+  const auto kernels_alone = [](const Scenario& layer, Pass pass, AttentionCost& cost) {
+    cost.passes.at(static_cast<std::size_t>(pass))
+        .device.add({.component = "attention", .time = kernels_of_last_rank(layer)});
+  };
+  return time_step(scenario, attention_costs(scenario, kernels_alone)).ledger.time();
 }
 
 double Prediction::share_of(Resource resource) const {
@@ -108,33 +174,34 @@ Resource Prediction::bound() const {
 
 Prediction summarise(const Scenario& scenario, Engine engine, const Simulation& simulation) {
   Prediction result{.engine = engine,
-                    .gpus = scenario.gpus_used(),
-                    .padded_seq_len = scenario.padded_seq_len(),
                     .breakdown = breakdown_of(simulation.ranks, simulation.timeline),
-                    .floor = flop_floor(scenario),
                     .critical_path = critical_path_of(simulation.ranks, simulation.timeline),
-                    .memory = memory_of(scenario, simulation.ranks),
-                    .flags = stack_flags(scenario),
-                    .notes = notes_on(scenario, simulation.link_caveats)};
+                    .memory = memory_of(scenario, simulation.ranks)};
+  Bytes sent;
+  for (const Pass pass : passes_in(scenario)) {
+    PassSummary& summary = result.passes.at(static_cast<std::size_t>(pass));
+    summary = summary_of(scenario.in_costliest_layer(), simulation.ranks, pass);
+    sent += summary.most.sent;
+  }
+  Ledger ledger;
+  ledger.add_attention(result.breakdown, {}, sent);
+  result.expenses = ledger.expenses();
+  return completed(std::move(result), scenario, simulation.curves_used);
+}
 
-  const Count pairs = scenario.attention().total_pairs();
-  Seconds useful;
-  for (const Pass pass : {Pass::forward, Pass::backward}) {
-    if (!includes(scenario.workload.pass, pass)) continue;
-    const auto index = static_cast<std::size_t>(pass);
-    for (const RankTasks& rank : simulation.ranks.all()) result.passes.at(index).add(rank.tallies.at(index));
-    result.passes.at(index).total_pairs = pairs;
-    // MFU does not credit backward for computing the scores again.
-    useful += time_at_peak(scenario, Pass::forward, pairs) * (pass == Pass::forward ? 1 : 2);
+Prediction predict(const Scenario& scenario, Engine engine) {
+  if (!scenario.workload.is_step()) return summarise(scenario, engine, simulate(scenario, engine));
+  TimedStep timed = timed_step(scenario, engine);
+  return completed(std::move(timed.result), scenario, timed.curves_used);
+}
+
+Estimate estimate(const Scenario& scenario) {
+  if (scenario.workload.is_step()) {
+    Prediction result = timed_step(scenario, Engine::analytical).result;
+    return {result.time(), std::move(result.memory)};
   }
-  if (result.time() > Seconds()) {
-    result.tokens_per_s = real(scenario.workload.seq_len * scenario.workload.batch) / result.time().value();
-    result.mfu = useful / result.time();
-  }
-  if (const std::optional<double> price = scenario.cluster.price_per_gpu_hour) {
-    result.cost = *price * real(result.gpus) * result.time().value() / 3600;
-  }
-  return result;
+  const Simulation simulation = simulate(scenario, Engine::analytical);
+  return {end_of(simulation.timeline), memory_of(scenario, simulation.ranks)};
 }
 
 }  // namespace seqplan

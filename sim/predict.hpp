@@ -6,51 +6,23 @@
 #include <string>
 #include <vector>
 
-#include "sim/breakdown.hpp"
+#include "sim/memory.hpp"
+#include "sim/remedies.hpp"
+#include "sim/simulation.hpp"
+#include "sim/step/ledger.hpp"
 
 namespace seqplan {
 
-enum class Engine : std::uint8_t { analytical, event };
-
-constexpr std::string_view name_of(Engine engine) { return engine == Engine::event ? "event" : "analytical"; }
-
-// In operations, over the ranks that the engine times. `auto` takes the event engine up to the first.
-constexpr Count largest_for_auto_event = 200'000;
-constexpr Count largest_schedule = 12'000'000;
-
-Engine default_engine(const Scenario& scenario);
-Count operations_to_time(const Scenario& scenario, Engine engine);
-
-struct Simulation {
-  PricedRanks ranks;
-  Timeline timeline;
-  std::vector<std::string> link_caveats;  // of the links that it used
-};
-
-// The analytical engine times one rank of each class unless it is asked for all. The event engine always times all.
-enum class Ranks : std::uint8_t { one_of_each_class, all };
-
-// Throws InputError if the schedule is too large.
-Simulation simulate(const Scenario& scenario, Engine engine, Ranks ranks = Ranks::one_of_each_class);
-
-struct MemoryPart {
-  std::string name;
-  Bytes size;
-};
-
-// On the fullest GPU.
-struct Memory {
-  std::vector<MemoryPart> parts;
-  Bytes peak;
-  Bytes capacity;
-
-  [[nodiscard]] bool fits() const { return peak <= capacity; }
-};
-
+Memory memory_of(const Scenario& scenario);
+// Of kind attention, whose ranks are at hand.
 Memory memory_of(const Scenario& scenario, const PricedRanks& ranks);
+// Without attention's buffers, and so without making a schedule.
+Bytes least_memory_of(const Scenario& scenario);
 
-// Every unmasked pair at the peak, spread evenly over the GPUs.
+// Two lower bounds on the time. The first has every unmasked pair and matrix product at the peak, spread evenly over
+// the GPUs. The second prices one rank's kernels.
 Seconds flop_floor(const Scenario& scenario);
+Seconds time_without_attention_exchanges(const Scenario& scenario);
 
 struct Prediction {
   Engine engine = Engine::analytical;
@@ -59,8 +31,11 @@ struct Prediction {
   Breakdown breakdown;
   Seconds floor;
   CriticalPath critical_path;
+  std::vector<Expense> expenses;      // they add up to the time
+  Flops matrix_flops;                 // as executed, over all GPUs
   std::array<PassSummary, 2> passes;  // by Pass
   Memory memory;
+  std::vector<Remedy> remedies;  // if it does not fit
   double tokens_per_s = 0;
   double mfu = 0;
   std::optional<double> cost;
@@ -75,10 +50,18 @@ struct Prediction {
   [[nodiscard]] Resource bound() const;
 };
 
+// The engine times attention. The rest of a step is priced analytically under either.
+Prediction predict(const Scenario& scenario, Engine engine);
+
+// Of kind attention, from a simulation that is at hand.
 Prediction summarise(const Scenario& scenario, Engine engine, const Simulation& simulation);
 
-inline Prediction predict(const Scenario& scenario, Engine engine) {
-  return summarise(scenario, engine, simulate(scenario, engine));
-}
+// The two figures of an analytical prediction that a search needs.
+struct Estimate {
+  Seconds time;
+  Memory memory;
+};
+
+Estimate estimate(const Scenario& scenario);
 
 }  // namespace seqplan

@@ -51,11 +51,13 @@ RankTasks price(const Program& program, const Mask& mask, const OperationCosts& 
   result.tasks.reserve(program.operations.size() - program.first_timed);
   std::array<int, stream_count> last_on{};
   last_on.fill(-1);
-  Seconds host;
   for (const Operation& operation : std::span(program.operations).subspan(program.first_timed)) {
     const auto index = static_cast<int>(result.tasks.size());
-    host += costs.host_time(operation.action, program.rank);
-    Task task{.name = operation.name, .pass = operation.pass, .stream = operation.stream, .issued = host};
+    result.host_time += costs.host_time(operation.action, program.rank);
+    Task task{.name = operation.name,
+              .pass = operation.pass,
+              .stream = operation.stream,
+              .issued = costs.host_runs_ahead() ? Seconds() : result.host_time};
     if (const int before = std::exchange(last_on.at(index_of(task.stream)), index); before >= 0)
       task.waits.push_back(before);
     for (const int wait : operation.waits) {

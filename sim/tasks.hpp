@@ -47,6 +47,7 @@ struct RankTasks {
   std::array<std::vector<int>, stream_count> by_round;  // the task of each round of each channel, or -1
   std::array<Tally, 2> tallies;                         // by Pass
   RankMemory memory;
+  Seconds host_time;
 
   // This rank's side of another rank's exchange.
   [[nodiscard]] int counterpart(const Task& theirs) const {

@@ -4,11 +4,13 @@
 #include <string>
 
 #include "cli/report/report.hpp"
+#include "model/scenario/document.hpp"
 #include "sim/predict.hpp"
 
 namespace seqplan {
 
-Json to_json(const Prediction& prediction);
+Json to_json(const Scenario& scenario, const Prediction& prediction);
+Json to_json(const Entries& settings);
 Json to_json(const std::array<PassSummary, 2>& passes);
 
 std::string job_of(const Scenario& scenario);      // the model, workload and mask
@@ -19,6 +21,10 @@ std::string layout_of(const Scenario& scenario);   // the degrees and those opti
 Table summary_table(const Scenario& scenario, const Prediction& prediction);
 void add_traffic_rows(Table& table, Passes which, const std::array<PassSummary, 2>& passes);
 
+// Where the time of a step goes.
+Table component_table(const Prediction& prediction);
+// The single changes that would make it fit. Nothing if it does.
+std::vector<std::string> remedy_lines(const Scenario& scenario, const Prediction& prediction);
 // Whether communication dominates, and what a faster network could save.
 std::string verdict_on(const Prediction& prediction);
 

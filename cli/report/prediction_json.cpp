@@ -1,6 +1,59 @@
 #include "cli/report/prediction.hpp"
+#include "model/base/text.hpp"
+#include "model/workload/blocks.hpp"
+
+#include <algorithm>
+#include <cmath>
 
 namespace seqplan {
+namespace {
+
+// The first two each add up to the time.
+Json breakdown_of(const std::vector<Expense>& expenses) {
+  Json json{{"by_component", Json::object()}, {"by_parallelism", Json::object()}, {"exchanges", Json::object()}};
+  const auto add = [](Json& sum, double more) { sum = (sum.is_null() ? 0 : sum.get<double>()) + more; };
+  for (const Expense& expense : expenses) {
+    std::string name = lower_case(expense.component);
+    std::ranges::replace_if(name, [](char letter) { return letter == ' ' || letter == '-'; }, '_');
+    add(json["by_component"][name + "_s"], expense.time.value());
+    add(json["by_parallelism"][std::string(name_of(expense.axis)) + "_s"], expense.time.value());
+    if (expense.activity != Activity::communication) continue;
+    json["exchanges"][name] = {{"parallelism", name_of(expense.axis)},
+                               {"exposed_s", expense.time.value()},
+                               {"hidden_s", expense.hidden.value()},
+                               {"sent_bytes", std::round(expense.sent_bytes)}};
+  }
+  return json;
+}
+
+void add_figures_of_kind(Json& json, const Scenario& scenario, const Prediction& prediction) {
+  const Workload& workload = scenario.workload;
+  const double time = prediction.time().value();
+  const bool denoises = workload.kind == WorkloadKind::diffusion;
+  if (scenario.model.layers > 0 && scenario.model.hidden > 0) json["parameters"] = parameter_count(scenario.model);
+  if (workload.kind == WorkloadKind::prefill) json["time_to_first_token_s"] = time;
+  if (workload.kind == WorkloadKind::decode) json["time_per_token_s"] = time;
+  if (denoises) json["time_per_sample_s"] = time / workload.batch;
+  if (!prediction.cost) return;
+  json["cost_per_step"] = *prediction.cost / (denoises ? workload.steps : 1);
+  json["cost_per_sample"] = *prediction.cost / workload.batch;
+}
+
+}  // namespace
+
+Json to_json(const Entries& settings) {
+  Json json = Json::object();
+  for (const Entry& setting : settings) {
+    if (const auto* number = setting.value.as<Count>()) {
+      json[setting.key] = *number;
+    } else if (const auto* flag = setting.value.as<bool>()) {
+      json[setting.key] = *flag;
+    } else {
+      json[setting.key] = to_bare_text(setting.value);
+    }
+  }
+  return json;
+}
 
 Json to_json(const std::array<PassSummary, 2>& passes) {
   Json json;
@@ -14,7 +67,7 @@ Json to_json(const std::array<PassSummary, 2>& passes) {
   return json;
 }
 
-Json to_json(const Prediction& prediction) {
+Json to_json(const Scenario& scenario, const Prediction& prediction) {
   const Breakdown& time = prediction.breakdown;
   Json parts;
   for (const MemoryPart& part : prediction.memory.parts) parts[part.name] = part.size.value();
@@ -24,6 +77,10 @@ Json to_json(const Prediction& prediction) {
                     {"resource", name_of(share.resource)},
                     {"operations", share.operations},
                     {"time_s", share.time.value()}});
+  }
+  Json remedies = Json::array();
+  for (const Remedy& remedy : prediction.remedies) {
+    remedies.push_back({{"settings", to_json(remedy.settings)}, {"peak_bytes", remedy.peak.value()}});
   }
   Json json{{"format", result_format},
             {"engine", name_of(prediction.engine)},
@@ -39,15 +96,17 @@ Json to_json(const Prediction& prediction) {
             {"communication_share", prediction.share_of(Resource::communication)},
             {"communication_dominates", prediction.bound() == Resource::communication},
             {"critical_path", path},
+            {"breakdown", breakdown_of(prediction.expenses)},
             {"attention", to_json(prediction.passes)},
             {"memory",
              {{"peak_bytes", prediction.memory.peak.value()},
               {"capacity_bytes", prediction.memory.capacity.value()},
               {"fits", prediction.memory.fits()},
-              {"parts", parts}}},
+              {"parts", parts},
+              {"remedies", remedies}}},
             {"tokens_per_s", prediction.tokens_per_s},
             {"mfu", prediction.mfu}};
-  if (prediction.cost) json["cost_per_step"] = *prediction.cost;
+  add_figures_of_kind(json, scenario, prediction);
   json["flags"] = prediction.flags;
   json["notes"] = prediction.notes;
   return json;

@@ -28,6 +28,30 @@ std::string mask_of(const Scenario& scenario) {
   return words.empty() ? "no mask" : joined(words);
 }
 
+std::string work_of(const Workload& workload) {
+  constexpr std::array<std::string_view, 3> passes{"forward and backward", "forward", "backward"};
+  Words words{workload.is_step() ? std::string(name_of(workload.kind)) : "one layer's attention"};
+  if (!workload.is_step()) words.emplace_back(passes.at(static_cast<std::size_t>(workload.pass)));
+  if (workload.kind == WorkloadKind::diffusion) {
+    words.push_back(counted(workload.steps, "step") + (workload.guidance ? " with guidance" : ""));
+  }
+  if (workload.is_step() && workload.linear_dtype)
+    words.push_back(fmt::format("{} matrices", name_of(*workload.linear_dtype)));
+  return joined(words);
+}
+
+void add_step_options(Words& words, const Scenario& scenario) {
+  const Parallel& parallel = scenario.parallel;
+  const bool trains = scenario.workload.trains();
+  if (parallel.ep > 1) words.push_back(fmt::format("ep {}", parallel.ep));
+  if (scenario.cp() * parallel.dp * parallel.cfg > 1 && (trains || parallel.zero == 3))
+    words.push_back(fmt::format("ZeRO {}", parallel.zero));
+  if (parallel.offload) words.emplace_back("offload");
+  if (trains && scenario.training.recompute != Recompute::none) {
+    words.emplace_back(scenario.training.recompute == Recompute::full ? "full recompute" : "selective recompute");
+  }
+}
+
 void add_ring_options(Words& words, const RingOptions& ring) {
   constexpr std::array<std::string_view, 3> layouts{"zigzag", "contiguous", "striped"};
   words.emplace_back(layouts.at(static_cast<std::size_t>(ring.layout)));
@@ -67,16 +91,13 @@ std::string path_of(const Prediction& prediction) {
 std::string job_of(const Scenario& scenario) {
   const ModelShape& model = scenario.model;
   const Workload& workload = scenario.workload;
-  constexpr std::array<std::string_view, 3> passes{"forward and backward", "forward", "backward"};
+
   std::string tokens = counted(workload.seq_len, "token");
   if (workload.cached_tokens > 0) tokens += fmt::format(" + {} cached", with_commas(workload.cached_tokens));
   if (workload.text_tokens > 0) tokens += fmt::format(" + {} text", with_commas(workload.text_tokens));
   if (workload.batch > 1) tokens += fmt::format(", batch {}", workload.batch);
   const std::string shape = fmt::format("{}, {}", counted(model.heads, "head"), counted(model.kv_heads, "KV head"));
-  return joined({model.name.empty() ? shape : model.name,
-                 fmt::format("one layer's attention, {}", passes.at(static_cast<std::size_t>(workload.pass))), tokens,
-                 mask_of(scenario)},
-                " · ");
+  return joined({model.name.empty() ? shape : model.name, work_of(workload), tokens, mask_of(scenario)}, " · ");
 }
 
 std::string cluster_of(const Scenario& scenario) {
@@ -95,6 +116,7 @@ std::string options_of(const Scenario& scenario) {
   if (ulysses.merge_qkv) words.emplace_back("merged QKV");
   if (ulysses.exchange == UlyssesExchange::round_robin) words.emplace_back("round-robin");
   if (ulysses.wire_dtype) words.push_back(fmt::format("{} wire", name_of(*ulysses.wire_dtype)));
+  if (scenario.workload.is_step()) add_step_options(words, scenario);
   return joined(words);
 }
 
@@ -103,10 +125,12 @@ std::string layout_of(const Scenario& scenario) {
   for (const auto& [name, degree] : {std::pair{"tp", scenario.parallel.tp},
                                      {"ulysses", scenario.ulysses.degree},
                                      {"ring", scenario.ring.degree},
-                                     {"dp", scenario.parallel.dp}}) {
+                                     {"cfg", scenario.parallel.cfg},
+                                     {"dp", scenario.parallel.dp},
+                                     {"pp", scenario.parallel.pp}}) {
     if (degree > 1) degrees.push_back(fmt::format("{} {}", name, degree));
   }
-  if (degrees.empty()) return "one GPU";
+  if (degrees.empty()) degrees.emplace_back("one GPU");
   const std::string options = options_of(scenario);
   return joined(degrees, " x ") + (options.empty() ? "" : fmt::format(" ({})", options));
 }
@@ -124,9 +148,11 @@ void add_traffic_rows(Table& table, Passes which, const std::array<PassSummary, 
 Table summary_table(const Scenario& scenario, const Prediction& prediction) {
   const Breakdown& time = prediction.breakdown;
   const Memory& memory = prediction.memory;
+  constexpr std::array<std::string_view, 5> times{"time", "step", "first token", "each token", "sampling"};
+  const auto kind = static_cast<std::size_t>(scenario.workload.kind);
   Table table{.right_aligned = {1}};
   table.rows.push_back(
-      {"time", to_text(time.time),
+      {std::string(times.at(kind)), to_text(time.time),
        fmt::format("{} tokens/s, MFU {}, floor {}", with_commas(std::llround(std::min(prediction.tokens_per_s, 1e18))),
                    percent(prediction.mfu), to_text(prediction.floor))});
   const auto add_part = [&](const std::string& name, Seconds part, std::string_view meaning) {
@@ -135,19 +161,57 @@ Table summary_table(const Scenario& scenario, const Prediction& prediction) {
   };
   add_part("compute", time.compute, "");
   add_part("exposed", time.exposed, "communication with no kernel running");
-  add_part("idle", time.idle, "waiting for peers or the host");
+  add_part("idle", time.idle,
+           scenario.parallel.pp > 1 ? "the pipeline bubble, peers and the host" : "waiting for peers or the host");
   add_part("hidden", time.hidden, "communication under a kernel");
   table.rows.push_back(
       {"memory", to_text(memory.peak),
        fmt::format("of {}: {}", to_text(memory.capacity),
                    memory.fits() ? "fits" : "does not fit, by " + to_text(memory.peak - memory.capacity))});
   table.rows.push_back({"", "", memory_parts(memory)});
-  add_traffic_rows(table, scenario.workload.pass, prediction.passes);
+  if (!scenario.workload.is_step()) add_traffic_rows(table, scenario.workload.pass, prediction.passes);
   table.rows.push_back({"critical path", "", path_of(prediction)});
-  if (prediction.cost)
-    table.rows.push_back({"cost", fmt::format("{:.3g}", *prediction.cost), "for this one layer's attention"});
+  if (prediction.cost) {
+    constexpr std::array<std::string_view, 5> bought{"for this one layer's attention", "for the step",
+                                                     "for the batch's prompts", "for a token of each sequence",
+                                                     "for the batch's samples"};
+    table.rows.push_back({"cost", fmt::format("{:.3g}", *prediction.cost), std::string(bought.at(kind))});
+  }
   if (!prediction.flags.empty()) table.rows.push_back({"flags", "", joined(prediction.flags, " ")});
   return table;
+}
+
+Table component_table(const Prediction& prediction) {
+  constexpr double least_shown = 0.0005;
+  std::vector<Expense> expenses = prediction.expenses;
+  std::ranges::stable_sort(expenses, std::greater<>(), &Expense::time);
+  Table table{.header = {"component", "of", "time", "share", "hidden", "sent"}, .right_aligned = {2, 3, 4, 5}};
+  for (const Expense& expense : expenses) {
+    if (expense.time + expense.hidden < prediction.time() * least_shown) continue;
+    const bool moves = expense.activity == Activity::communication;
+    table.rows.push_back({std::string(expense.component),
+                          expense.axis == Axis::none ? "" : std::string(name_of(expense.axis)), to_text(expense.time),
+                          percent(expense.time / prediction.time()), moves ? to_text(expense.hidden) : "",
+                          moves ? to_text(Bytes(std::llround(std::min(expense.sent_bytes, 0x1p62)))) : ""});
+  }
+  return table;
+}
+
+std::vector<std::string> remedy_lines(const Scenario& scenario, const Prediction& prediction) {
+  if (prediction.memory.fits()) return {};
+  if (prediction.remedies.empty()) {
+    const MemoryPart largest = std::ranges::max(prediction.memory.parts, {}, &MemoryPart::size);
+    return {fmt::format("No single change makes it fit on the {}; the largest part is {}.", scenario.gpu.name,
+                        memory_parts({{largest}}))};
+  }
+  Words lines{"Any one of these would make it fit:"};
+  for (const Remedy& remedy : prediction.remedies) {
+    Words flags;
+    for (const Entry& setting : remedy.settings)
+      flags.push_back(fmt::format("--set {}={}", setting.key, to_bare_text(setting.value)));
+    lines.push_back(fmt::format("  {}  ({})", joined(flags, " "), to_text(remedy.peak)));
+  }
+  return lines;
 }
 
 std::string verdict_on(const Prediction& prediction) {

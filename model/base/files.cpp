@@ -50,7 +50,7 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
 
 void write(const fs::path& path, const fs::path& reported_as, std::string_view content) {
   std::ofstream file(path, std::ios::binary);
-  file.write(content.data(), std::ssize(content));
+  file << content;
   file.close();
   if (!file) refuse(reported_as, "write", last_system_error());
 }

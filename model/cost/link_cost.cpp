@@ -99,7 +99,7 @@ std::vector<Flow> one_for_each_link(const std::vector<Flow>& flows) {
 
 const LinkCurve& LinkCosts::curve(Tier tier, Algorithm algorithm) {
   used_.insert({tier, algorithm});
-  return curves_.at(static_cast<std::size_t>(tier)).at(static_cast<std::size_t>(algorithm));
+  return curve_of(curves_, tier, algorithm);
 }
 
 Flow LinkCosts::flow(int from, const Transfer& transfer, int communicator_size) {
@@ -199,6 +199,14 @@ Seconds LinkLoads::time_of(const Flow& flow, std::span<const Bandwidth> capaciti
   double slowest = 0;
   for (const LinkId link : flow.route.links) slowest = std::max(slowest, bytes_[link] / capacities[link].value());
   return flow.latency + Seconds(slowest);
+}
+
+Seconds time_together(const std::vector<Flow>& flows, std::span<const Bandwidth> capacities) {
+  LinkLoads loads;
+  for (const Flow& flow : flows) loads.add(flow);
+  Seconds time;
+  for (const Flow& flow : flows) time = std::max(time, loads.time_of(flow, capacities));
+  return time;
 }
 
 }  // namespace seqplan

@@ -31,6 +31,11 @@ constexpr int algorithm_count = 3;
 using TierCurves = std::array<LinkCurve, algorithm_count>;
 using LinkCurves = std::array<TierCurves, tier_count>;
 
+template <class Curves>
+auto& curve_of(Curves& curves, Tier tier, Algorithm algorithm) {
+  return curves.at(static_cast<std::size_t>(tier)).at(static_cast<std::size_t>(algorithm));
+}
+
 struct Flow {
   Route route;
   Seconds latency;
@@ -48,6 +53,8 @@ struct Transfer {
 // For checking the aggregation: a flow for each pair of an all-to-all, instead of one for each rank and class of route.
 enum class Aggregation : std::uint8_t { by_route_class, none };
 
+using CurvesUsed = std::set<std::pair<Tier, Algorithm>>;
+
 class LinkCosts {
  public:
   LinkCosts(Network network, const LinkCurves& curves) : network_(std::move(network)), curves_(curves) {}
@@ -55,7 +62,7 @@ class LinkCosts {
   [[nodiscard]] const std::vector<Bandwidth>& capacities() const { return network_.capacities(); }
 
   // The curves that have priced a flow so far.
-  [[nodiscard]] const std::set<std::pair<Tier, Algorithm>>& curves_used() const { return used_; }
+  [[nodiscard]] const CurvesUsed& curves_used() const { return used_; }
 
   Flow flow(int from, const Transfer& transfer, int communicator_size);
 
@@ -70,7 +77,7 @@ class LinkCosts {
 
   Network network_;
   LinkCurves curves_;
-  std::set<std::pair<Tier, Algorithm>> used_;
+  CurvesUsed used_;
 };
 
 // The bytes on each link when flows run together.
@@ -84,5 +91,8 @@ class LinkLoads {
  private:
   std::vector<double> bytes_;
 };
+
+// Until the last of `flows` has ended, if all start together.
+Seconds time_together(const std::vector<Flow>& flows, std::span<const Bandwidth> capacities);
 
 }  // namespace seqplan

@@ -38,7 +38,12 @@ int calls_for(const std::vector<Message>& messages, int rank, bool stacked) {
 OperationCosts::OperationCosts(const Scenario& scenario)
     : gpu_(scenario.gpu),
       software_(scenario.software),
-      profile_(software_.ideal ? Profile{} : built_in_profile(scenario)) {}
+      profile_(software_.ideal ? Profile{} : built_in_profile(scenario)),
+      in_step_(scenario.workload.is_step()) {}
+
+Seconds OperationCosts::call_time() const {
+  return software_.ideal || software_.cuda_graphs ? Seconds() : software_.host_cost;
+}
 
 Seconds OperationCosts::host_time(const Action& action, int rank) const {
   if (software_.ideal || software_.cuda_graphs) return {};
@@ -61,26 +66,42 @@ KernelCost OperationCosts::attention(const Program& program, const Mask& mask, P
                            .dtype = program.buffer(q).dtype,
                            .queries = q.rows.size(),
                            .tiles = program.tiles(mask, q, k)};
-  // Padding heads take the kernel's time like any others, but hold no pairs.
-  const Count real_heads = call.heads - std::ranges::count(program.heads(q), blank);
-  const Count pairs = count_pairs(call.tiles) * real_heads * call.batch;
-  if (software_.ideal) {
-    return {.time = flops_per_pair(pass, call.head_dim, call.v_head_dim) * real(pairs) / gpu_.peak, .pairs = pairs};
+  KernelCost cost = attention(call, call.heads - std::ranges::count(program.heads(q), blank));
+  if (pass == Pass::backward && !software_.ideal) {
+    // Backward sums dQ in fp32, and under GQA keeps each query head's dK and dV until it adds them up.
+    const Count summed_rows = call.queries + (call.kv_heads < call.heads ? k.rows.size() : 0);
+    cost.workspace = vector_bytes(Dtype::fp32, call.head_dim) * (summed_rows * call.heads * call.batch);
   }
-  KernelCurve curve = profile_.attention.at(static_cast<std::size_t>(pass));
-  if (call.dtype == Dtype::fp32) curve.efficiency *= profile_.fp32_rate;
-  // Backward sums dQ in fp32, and under GQA keeps each query head's dK and dV until it adds them up.
-  const Count summed_rows = call.queries + (call.kv_heads < call.heads ? k.rows.size() : 0);
-  const Count scratch_vectors = pass == Pass::backward ? summed_rows * call.heads * call.batch : 0;
-  return {.time = attention_time(work_of(call), curve, gpu_, streaming_rate()),
-          .slowdown = profile_.slowdown_beside_exchange,
-          .pairs = pairs,
-          .workspace = vector_bytes(Dtype::fp32, call.head_dim) * scratch_vectors};
+  return cost;
 }
 
-KernelCost OperationCosts::streaming(double bytes, int launches) const {
+KernelCost OperationCosts::attention(const AttentionCall& call, Count real_heads) const {
+  const Count pairs = count_pairs(call.tiles) * real_heads * call.batch;
+  if (software_.ideal) {
+    return {.time = flops_per_pair(call.pass, call.head_dim, call.v_head_dim) * real(pairs) / gpu_.peak,
+            .pairs = pairs};
+  }
+  KernelCurve curve = profile_.attention.at(static_cast<std::size_t>(call.pass));
+  curve.efficiency *= rate_in(call.dtype);
+  return {.time = attention_time(work_of(call), curve, gpu_, streaming_rate()),
+          .slowdown = profile_.slowdown_beside_exchange,
+          .pairs = pairs};
+}
+
+KernelCost OperationCosts::streaming(double bytes, double launches) const {
   if (software_.ideal) return {};
   return {.time = profile_.small_kernel * launches + Seconds(bytes / streaming_rate().value())};
+}
+
+Seconds OperationCosts::matrix(const MatrixProduct& product) const {
+  if (software_.ideal) return product.flops() / peak_for(product.dtype, gpu_);
+  MatrixCurve curve = product.dtype == Dtype::fp8 ? profile_.fp8_matrix : profile_.matrix;
+  curve.efficiency *= rate_in(product.dtype);
+  return matrix_time(product, curve, gpu_, gpu_.memory_bandwidth * profile_.reading_efficiency);
+}
+
+Seconds OperationCosts::scan(Flops work, double bytes) const {
+  return std::max(work / (gpu_.peak * profile_.scan_efficiency), streaming(bytes).time);
 }
 
 KernelCost OperationCosts::kernel(const Program& program, const Mask& mask, const Action& action) const {
@@ -104,7 +125,7 @@ KernelCost OperationCosts::kernel(const Program& program, const Mask& mask, cons
 }
 
 Network network_of(const Scenario& scenario) {
-  const Layout layout{scenario.parallel.tp, static_cast<int>(scenario.cp()), scenario.parallel.dp};
+  const Layout layout{scenario.parallel.tp, static_cast<int>(scenario.cp()), static_cast<int>(scenario.replicas())};
   return {scenario.cluster, scenario.intranode, scenario.internode, layout};
 }
 

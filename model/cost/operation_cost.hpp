@@ -18,18 +18,31 @@ class OperationCosts {
   explicit OperationCosts(const Scenario& scenario);
 
   [[nodiscard]] const Profile& profile() const { return profile_; }
+  // In a step it has issued the layer before, so no operation waits for it unless the whole layer does.
+  [[nodiscard]] bool host_runs_ahead() const { return in_step_; }
+  [[nodiscard]] Seconds call_time() const;
   [[nodiscard]] Seconds host_time(const Action& action, int rank) const;
+
   [[nodiscard]] KernelCost kernel(const Program& program, const Mask& mask, const Action& action) const;
+  // Padding heads take the kernel's time like any others, but hold no pairs.
+  [[nodiscard]] KernelCost attention(const AttentionCall& call, Count real_heads) const;
+  [[nodiscard]] KernelCost streaming(double bytes, double launches = 1) const;
+  [[nodiscard]] Seconds matrix(const MatrixProduct& product) const;
+  [[nodiscard]] Seconds scan(Flops work, double bytes) const;
 
  private:
   [[nodiscard]] KernelCost attention(const Program& program, const Mask& mask, Pass pass, const View& q, const View& k,
                                      const View& v) const;
-  [[nodiscard]] KernelCost streaming(double bytes, int launches = 1) const;
+  // The factor on a fitted efficiency.
+  [[nodiscard]] double rate_in(Dtype dtype) const {
+    return profile_.sustained_compute * (dtype == Dtype::fp32 ? profile_.fp32_rate : 1);
+  }
   [[nodiscard]] Bandwidth streaming_rate() const { return gpu_.memory_bandwidth * profile_.streaming_efficiency; }
 
   Gpu gpu_;
   Software software_;
   Profile profile_;
+  bool in_step_;
 };
 
 // The links of the scenario's cp group.

@@ -79,6 +79,20 @@ void add_kernel(Profile& profile, const Scenario& scenario, Pass pass) {
   }
 }
 
+void add_step_figures(Profile& profile, const Scenario& scenario, const std::string& device) {
+  const std::string plain = fmt::format("matrix.{}.bf16", scenario.gpu.profile);
+  std::string fp8 = fmt::format("matrix.{}.fp8", scenario.gpu.profile);
+  if (!tables().has(fp8)) fp8 = plain;
+  profile.matrix = tables().curve(plain, matrix_fields);
+  profile.fp8_matrix = tables().curve(fp8, matrix_fields);
+  profile.matrix_caveat = tables().caveat(scenario.workload.linear_dtype == Dtype::fp8 ? fp8 : plain);
+  profile.reading_efficiency = tables().number(device, "reading_efficiency");
+  profile.scan_efficiency = tables().number(device, "scan_efficiency");
+  profile.host_copy_efficiency = tables().number(device, "host_copy_efficiency");
+  profile.sustained_compute = tables().number(device, "sustained");
+  profile.sustained_network = tables().number("link.network", "sustained");
+}
+
 std::string fabric_table(const Intranode& node) {
   switch (node.fabric) {
     case Fabric::pcie: return "pcie";
@@ -104,7 +118,7 @@ void add_links(Profile& profile, Tier tier, const std::string& name, std::option
 
 }  // namespace
 
-double built_in_streaming_efficiency() { return tables().number("device.gpu", "streaming_efficiency"); }
+double built_in_device_figure(std::string_view field) { return tables().number("device.gpu", field); }
 
 Profile built_in_profile(const Scenario& scenario) {
   const std::string own = "device." + scenario.gpu.profile;
@@ -115,6 +129,7 @@ Profile built_in_profile(const Scenario& scenario) {
   profile.slowdown_beside_exchange = tables().number(device, "slowdown_beside_exchange");
   add_kernel(profile, scenario, Pass::forward);
   add_kernel(profile, scenario, Pass::backward);
+  if (scenario.workload.is_step()) add_step_figures(profile, scenario, device);
 
   const Intranode& node = scenario.intranode;
   const bool through_host = node.fabric == Fabric::pcie && !node.p2p;

@@ -10,6 +10,7 @@
 
 #include "model/cost/attention_cost.hpp"
 #include "model/cost/link_cost.hpp"
+#include "model/cost/matrix_cost.hpp"
 #include "model/scenario/scenario.hpp"
 
 namespace seqplan {
@@ -30,6 +31,13 @@ constexpr std::array<CurveField<KernelCurve>, 6> kernel_fields{{
     {"softmax_flops", &KernelCurve::softmax_flops, 0, 2000},
     {"tail", &KernelCurve::tail, 0, 3},
     {"split", &KernelCurve::split, 0, 1},
+}};
+
+constexpr std::array<CurveField<MatrixCurve>, 4> matrix_fields{{
+    {"efficiency", &MatrixCurve::efficiency, 0.01, 1},
+    {"launch_us", &MatrixCurve::launch_us, 0.5, 200},
+    {"tile_depth", &MatrixCurve::tile_depth, 0, 4000},
+    {"tail", &MatrixCurve::tail, 0, 1},
 }};
 
 constexpr std::array<CurveField<LinkCurve>, 7> link_fields{{
@@ -53,14 +61,25 @@ struct Profile {
   double slowdown_beside_exchange = 0;
   LinkCurves links;
 
+  // For whole steps.
+  MatrixCurve matrix;
+  MatrixCurve fp8_matrix;
+  double reading_efficiency = 1;    // fraction of the memory bandwidth at which a matrix product reads
+  double scan_efficiency = 1;       // fraction of the peak that a linear-attention or Mamba kernel reaches
+  double host_copy_efficiency = 1;  // fraction of the PCIe link's rate
+  // What is left of a short benchmark's rate in a long step: of kernels, and of ring collectives between nodes.
+  double sustained_compute = 1;
+  double sustained_network = 1;
+
   // Sentences about what is borrowed or guessed, to be shown where it matters.
   std::array<std::string, 2> attention_caveats;
+  std::string matrix_caveat;
   std::map<std::pair<Tier, Algorithm>, std::string> link_caveats;
 };
 
 Profile built_in_profile(const Scenario& scenario);
 
-// The guess at the fraction of its memory bandwidth that a GPU streams at, which the kernel fit needs too.
-double built_in_streaming_efficiency();
+// One of the figures that all GPUs share, for the fits that build on them.
+double built_in_device_figure(std::string_view field);
 
 }  // namespace seqplan

@@ -112,7 +112,7 @@ Entries parse_assignment(std::string_view assignment) {
 }
 
 const Entry* find(const Entries& entries, std::string_view key) {
-  const auto found = std::find_if(entries.rbegin(), entries.rend(), [&](const Entry& each) { return each.key == key; });
+  const auto found = std::ranges::find(entries.rbegin(), entries.rend(), key, &Entry::key);
   return found == entries.rend() ? nullptr : &*found;
 }
 

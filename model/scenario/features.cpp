@@ -19,11 +19,26 @@ Features features_of(const Scenario& scenario) {
   const int kv_heads = scenario.local_kv_heads();
   const Count length = workload.cached_tokens + workload.seq_len;
   const Count heads_each = ceil_div(heads, ulysses.degree);
+  const bool step = workload.is_step();
+  const bool trains = workload.trains();
+  const Recompute recompute = trains ? scenario.training.recompute : Recompute::none;
   const bool pads_heads = !heads_divide(heads, kv_heads, ulysses.degree);
   return {
       {"cp", scenario.cp() > 1},
       {"tp", scenario.parallel.tp > 1},
       {"dp", scenario.parallel.dp > 1},
+      {"pp", scenario.parallel.pp > 1},
+      {"ep", step && scenario.parallel.ep > 1},
+      {"cfg", scenario.parallel.cfg > 1},
+      {"training", trains},
+      {"sharded-optimizer", trains && scenario.parallel.zero > 0},
+      {"sharded-weights", step && scenario.parallel.zero == 3},
+      {"selective-recompute", recompute == Recompute::selective},
+      {"full-recompute", recompute == Recompute::full},
+      {"linear", step && scenario.model.has(Mixer::linear)},
+      {"mamba", step && scenario.model.has(Mixer::mamba)},
+      {"replicated-state-groups",
+       scenario.exchanges_state_heads() && scenario.model.state_groups < scenario.cp() * scenario.parallel.tp},
       {"ulysses", ulysses.degree > 1},
       {"odd-ulysses", ulysses.degree > 1 && ulysses.degree % 2 == 1},
       {"chunks", ulysses.chunks > 1 && heads_each > 1},
@@ -48,7 +63,7 @@ Features features_of(const Scenario& scenario) {
       {"gqa", kv_heads < heads},
       {"backward", workload.pass != Passes::forward},
       {"cached", workload.cached_tokens > 0},
-      {"text", workload.text_tokens > 0},
+      {"text", scenario.joined_text_tokens() > 0},
       {"causal", scenario.is_causal()},
       {"window", mask.window.value_or(length) < length},
       {"documents", mask.documents.size() > 1 || mask.document_length.value_or(length) < length},
@@ -74,7 +89,8 @@ std::vector<std::string> stack_flags(const Scenario& scenario) {
     if (!applies(rule, features)) continue;
     flags.push_back(fmt::format(
         fmt::runtime(rule.text), fmt::arg("cp", scenario.cp()), fmt::arg("tp", scenario.parallel.tp),
-        fmt::arg("dp", scenario.parallel.dp), fmt::arg("ulysses", scenario.ulysses.degree),
+        fmt::arg("dp", scenario.parallel.dp), fmt::arg("pp", scenario.parallel.pp),
+        fmt::arg("ep", scenario.parallel.ep), fmt::arg("ulysses", scenario.ulysses.degree),
         fmt::arg("ring", ring.degree), fmt::arg("inner", ring.inner.value_or(ring.degree)),
         fmt::arg("chunks", scenario.ulysses.chunks),
         fmt::arg("heads_per_gather", std::min(ring.heads_per_gather.value_or(kv_heads_each), kv_heads_each))));

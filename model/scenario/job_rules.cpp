@@ -19,13 +19,14 @@ void check_shape(const Scenario& scenario, Conflicts& found) {
   const ModelShape& model = scenario.model;
   const Workload& workload = scenario.workload;
   if (model.heads % model.kv_heads != 0) {
-    std::vector<std::string> divisors;
-    for (int count = 1; count <= model.heads; ++count) {
-      if (model.heads % count == 0) divisors.push_back(std::to_string(count));
-    }
     add(found, {"model.kv_heads", "model.heads"},
         fmt::format("{} query heads cannot share {} KV heads evenly; model.kv_heads may be {}", model.heads,
-                    model.kv_heads, listed(divisors)));
+                    model.kv_heads, divisors_of(model.heads)));
+  }
+  if (model.heads % model.window_kv_heads.value_or(1) != 0) {
+    add(found, {"model.window_kv_heads", "model.heads"},
+        fmt::format("{} query heads cannot share {} KV heads evenly; model.window_kv_heads may be {}", model.heads,
+                    *model.window_kv_heads, divisors_of(model.heads)));
   }
   // Pairs and bytes are exact 64-bit counts.
   const double queries = real(workload.seq_len + workload.text_tokens);
@@ -118,7 +119,7 @@ void check_network(const Scenario& scenario, Conflicts& found) {
 }  // namespace
 
 std::vector<Conflict> job_conflicts(const Scenario& scenario) {
-  Conflicts found;
+  Conflicts found = step_conflicts(scenario);
   check_shape(scenario, found);
   check_mask(scenario, found);
   check_fabric(scenario, found);

@@ -38,43 +38,97 @@ class KeysOf {
 Reader<std::string> preset(PresetKind kind) { return {"a preset's name", word(preset_names(kind)).read}; }
 Reader<std::string> kernel() { return word({"fa2", "fa3", "fa4", "cudnn"}); }
 
+Reader<std::optional<Dtype>> travelling_dtype(std::vector<std::pair<std::string, std::optional<Dtype>>> options) {
+  for (const Dtype dtype : {Dtype::fp32, Dtype::bf16, Dtype::fp16}) options.emplace_back(name_of(dtype), dtype);
+  return choice(options);
+}
+
 void add_model(const KeysOf<ModelShape>& add) {
   using T = ModelShape;
-  const Default unused = absent("not used by kind attention");
+  const Default from_model = required("model.preset or model.config");
+  const Default for_steps = absent("needed for a whole step");
   add("model.preset", &T::preset, preset(PresetKind::model), absent(), "A built-in model");
+  add("model.config", &T::config, text(), absent(), "A Hugging Face or diffusers config.json, or its folder");
   add("model.name", &T::name, text(), absent(), "What reports call the model");
-  add("model.heads", &T::heads, whole(1, 4096), required("model.preset"), "Query heads");
+  add("model.heads", &T::heads, whole(1, 4096), from_model, "Query heads");
   add("model.kv_heads", &T::kv_heads, whole(1, 4096), same_as("model.heads"), "Key and value heads; divides `heads`");
-  add("model.head_dim", &T::head_dim, whole(1, 4096), required("model.preset"), "Width of a query or key head");
+  add("model.head_dim", &T::head_dim, whole(1, 4096), from_model, "Width of a query or key head");
   add("model.v_head_dim", &T::v_head_dim, whole(1, 4096), same_as("model.head_dim"), "Width of a value head");
-  add("model.layers", &T::layers, whole(1, 10'000), unused, "Layers");
-  add("model.hidden", &T::hidden, whole(1, 1 << 20), unused, "Width of the residual stream");
-  add("model.ffn", &T::ffn, whole(1, 1 << 22), unused, "Width of the gated feed-forward layer");
-  add("model.vocab", &T::vocab, whole(1, 1 << 24), unused, "Vocabulary size");
-  add("model.tied_embeddings", &T::tied_embeddings, flag(), unused, "The LM head shares the embedding");
+  add("model.layers", &T::layers, whole(1, most_layers), for_steps, "Layers");
+  add("model.hidden", &T::hidden, whole(1, 1 << 20), for_steps, "Width of the residual stream");
+  add("model.ffn", &T::ffn, whole(1, 1 << 22), for_steps, "Width of a dense feed-forward layer");
+  add("model.vocab", &T::vocab, whole(1, 1 << 24), for_steps, "Vocabulary size; a denoiser has none");
+  add("model.tied_embeddings", &T::tied_embeddings, flag(), is("false"), "The LM head shares the embedding");
+  add("model.gated_ffn", &T::gated_ffn, flag(), is("true"), "Three matrices in a feed-forward layer, not two");
+  add("model.gated_attention", &T::gated_attention, flag(), is("false"), "A projected gate scales attention's output");
+  add("model.pattern", &T::pattern, layer_pattern(), is("A"), "A letter for each layer, repeated as often as needed");
+}
+
+void add_model_layers(const KeysOf<ModelShape>& add) {
+  using T = ModelShape;
+  const Default for_experts = absent("needed with experts");
+  const Default for_states = absent("needed for L and M layers");
+  add("model.window", &T::window, tokens(1), absent("needed for W layers"), "Their sliding window");
+  add("model.window_kv_heads", &T::window_kv_heads, whole(1, 4096), absent("`kv_heads`"), "In W layers");
+  add("model.window_head_dim", &T::window_head_dim, whole(1, 4096), absent("`head_dim`"), "In W layers");
+  add("model.kv_rank", &T::kv_rank, whole(0, 4096), is("0"), "Latent attention (MLA): width of the KV latent");
+  add("model.q_rank", &T::q_rank, whole(0, 1 << 16), is("0"), "MLA: width of the query latent, if there is one");
+  add("model.rope_dim", &T::rope_dim, whole(0, 4096), is("0"),
+      "MLA: the part of `head_dim` that all heads' keys share");
+  add("model.experts", &T::experts, whole(0, 1 << 16), is("0"), "Routed experts in a layer");
+  add("model.active_experts", &T::active_experts, whole(1, 1 << 16), for_experts, "Those that a token goes to");
+  add("model.expert_ffn", &T::expert_ffn, whole(1, 1 << 22), for_experts, "Width of one");
+  add("model.shared_ffn", &T::shared_ffn, whole(0, 1 << 22), is("0"), "Width of the shared experts together");
+  add("model.dense_layers", &T::dense_layers, whole(0, most_layers), is("0"), "Leading layers without experts");
+  add("model.expert_interval", &T::expert_interval, whole(1, most_layers), is("1"),
+      "Every so many layers have experts");
+  add("model.state_heads", &T::state_heads, whole(1, 4096), for_states,
+      "Mamba heads, or linear attention's value heads");
+  add("model.state_groups", &T::state_groups, whole(1, 4096), for_states, "Groups of B and C, or key heads");
+  add("model.state_size", &T::state_size, whole(1, 4096), for_states, "Width of B and C, or of a key head");
+  add("model.state_head_dim", &T::state_head_dim, whole(1, 4096), for_states, "Width of one of `state_heads`");
+  add("model.denoisers", &T::denoisers, whole(1, 16), is("1"),
+      "Whole copies, of which one runs at each diffusion step");
+  add("model.pixels_per_token", &T::pixels_per_token, whole(1, 1024), absent("needed with a resolution"),
+      "The side of the square of pixels that makes a token");
+  add("model.frames_per_token", &T::frames_per_token, whole(1, 1024), is("1"),
+      "Frames that share a token, after the first");
 }
 
 void add_workload(const KeysOf<Workload>& add) {
   using T = Workload;
-  add("workload.kind", &T::kind, word({"attention"}), required(), "One layer's core attention, without projections");
+  std::vector<std::pair<std::string, WorkloadKind>> kinds;
+  for (const WorkloadKind kind : {WorkloadKind::attention, WorkloadKind::training, WorkloadKind::prefill,
+                                  WorkloadKind::decode, WorkloadKind::diffusion}) {
+    kinds.emplace_back(name_of(kind), kind);
+  }
+  add("workload.kind", &T::kind, choice(kinds), required(),
+      "One layer's core attention, an optimizer step, a prompt, one token, or one sample");
   add("workload.pass", &T::pass,
       choice<Passes>({{"both", Passes::both}, {"forward", Passes::forward}, {"backward", Passes::backward}}),
-      is("both"), "The passes to time");
-  add("workload.seq_len", &T::seq_len, tokens(1), required(), "New tokens in each sequence");
+      is("both"), "attention: the passes to time");
+  add("workload.seq_len", &T::seq_len, tokens(1), required("workload.resolution"), "New tokens in each sequence");
   add("workload.cached_tokens", &T::cached_tokens, tokens(0), is("0"),
       "Earlier tokens that have only keys and values, spread evenly over the ring");
   add("workload.text_tokens", &T::text_tokens, tokens(0), is("0"),
-      "Tokens that every rank holds whole. They see, and are seen by, every token");
+      "Tokens that every rank holds whole. They see, and are seen by, every token; X layers cross-attend to them");
   add("workload.batch", &T::batch, whole(1, 1 << 20), is("1"), "Sequences, over all GPUs");
   add("workload.dtype", &T::dtype, choice<Dtype>({{"bf16", Dtype::bf16}, {"fp16", Dtype::fp16}, {"fp32", Dtype::fp32}}),
-      is("bf16"), "Of Q, K, V, the output and their gradients");
+      is("bf16"), "Of activations, and of Q, K, V, the output and their gradients");
+  add("workload.linear_dtype", &T::linear_dtype, travelling_dtype({{"workload", {}}, {"fp8", Dtype::fp8}}),
+      is("workload"), "Of the layers' matrix products, and in inference of their weights");
+  add("workload.resolution", &T::resolution, resolution(), absent(), "In place of `seq_len`, for a denoiser");
+  add("workload.frames", &T::frames, whole(1, 1 << 20), is("1"), "Of a video, with `resolution`");
+  add("workload.steps", &T::steps, whole(1, 100'000), absent("the model's"), "diffusion: denoising steps");
+  add("workload.guidance", &T::guidance, flag(), is("false"), "diffusion: two passes in each step");
+  add("workload.fixed_time", &T::fixed_time, duration(), is("0"), "For stages that are not modelled, such as a VAE");
 }
 
 void add_mask(const KeysOf<MaskRules>& add) {
   using T = MaskRules;
   std::vector<std::string> patterns;
   for (const MaskPattern& pattern : mask_patterns()) patterns.emplace_back(pattern.name);
-  add("mask.causal", &T::causal, flag(), is("true"), "A query sees no later key");
+  add("mask.causal", &T::causal, flag(), is("true"), "A query sees no later key; false for diffusion");
   add("mask.window", &T::window, tokens(1), absent(),
       "A query sees itself and the `window` - 1 keys before it, and after it too without `causal`");
   add("mask.documents", &T::documents, lengths(), absent(), "Packed documents; they add up to cached plus new tokens");
@@ -100,7 +154,8 @@ void add_gpu(const KeysOf<Gpu>& add) {
   add("gpu.memory", &T::memory, size(1), from_preset, "As `nvidia-smi` shows it");
   add("gpu.memory_bandwidth", &T::memory_bandwidth, bandwidth(), from_preset, "Nominal");
   add("gpu.peak", &T::peak, flop_rate(), from_preset, "Dense 16-bit rate; fitted rates are fractions of it");
-  add("gpu.peak_fp8", &T::peak_fp8, flop_rate(), absent("not used by kind attention"), "Dense FP8 rate");
+  add("gpu.peak_fp8", &T::peak_fp8, flop_rate(), absent("it has no FP8"),
+      "Dense FP8 rate; a preset's follows an overridden `peak`");
   add("gpu.sms", &T::sms, whole(1, 1 << 16), is("132"), "Units that run a kernel's thread blocks");
   add("gpu.kernel", &T::kernel, kernel(), is("fa3"), "Its usual attention kernel");
   add("gpu.profile", &T::profile,
@@ -159,7 +214,8 @@ void add_software(const KeysOf<Software>& add) {
   add("software.ideal", &T::ideal, flag(), is("false"), "Only pairs at the peak and bytes at nominal rates take time");
   add("software.host_cost", &T::host_cost, duration(), its, "Host time for each call");
   add("software.message_cost", &T::message_cost, duration(), its, "Further host time for each send or receive");
-  add("software.cuda_graphs", &T::cuda_graphs, flag(), is("false"), "A replayed graph costs no host time");
+  add("software.cuda_graphs", &T::cuda_graphs, flag(), is("false"),
+      "A replayed graph costs no host time; true for decode");
   add("software.runtime_memory", &T::runtime_memory, size(0), its, "The CUDA context, NCCL's buffers and the like");
   add("software.merge", &T::merge,
       choice<MergeStyle>({{"each-step", MergeStyle::each_step}, {"deferred", MergeStyle::deferred}}), is("each-step"),
@@ -180,18 +236,53 @@ void add_software(const KeysOf<Software>& add) {
       "The two directions of a round-robin pair run one after the other");
 }
 
+void add_software_steps(const KeysOf<Software>& add) {
+  using T = Software;
+  const Default its = required("software.preset");
+  add("software.elementwise_bytes", &T::elementwise_bytes, number(0, 1e5), its,
+      "Memory traffic of norms, activations and the like, forward, for each token, layer and hidden unit");
+  add("software.video_elementwise_bytes", &T::video_elementwise_bytes, number(0, 1e5),
+      same_as("software.elementwise_bytes"), "The same in X layers");
+  add("software.layer_kernels", &T::layer_kernels, whole(0, 10'000), its, "Their launches in a layer's forward pass");
+  add("software.logit_bytes", &T::logit_bytes, number(2, 100), is("14"),
+      "Memory that the loss reserves for each logit");
+  add("software.grad_dtype", &T::grad_dtype, travelling_dtype({{"workload", {}}}), is("fp32"),
+      "What the weights' gradients are kept and reduced in");
+  add("software.overlaps_tp", &T::overlaps_tp, flag(), is("false"),
+      "Tensor-parallel exchanges run beside their matrix products");
+  add("software.overlaps_gradients", &T::overlaps_gradients, flag(), is("true"),
+      "Gradients are reduced beside the backward pass");
+  add("software.splits_text", &T::splits_text, flag(), is("false"),
+      "Outside attention, each rank works on a share of the joined text");
+  add("software.linear_exchange", &T::linear_exchange,
+      choice<LinearExchange>({{"states", LinearExchange::states}, {"heads", LinearExchange::heads}}), is("states"),
+      "Linear attention gathers each rank's state, or swaps tokens for heads as Mamba does");
+}
+
 void add_parallel(const KeysOf<Parallel>& add) {
   using T = Parallel;
   add("parallel.tp", &T::tp, whole(1, 4096), is("1"), "Tensor parallelism, which splits the heads");
   add("parallel.dp", &T::dp, whole(1, 1 << 18), is("1"), "Data parallelism, which splits the batch");
+  add("parallel.pp", &T::pp, whole(1, 1024), is("1"), "Pipeline stages, which split the layers");
+  add("parallel.ep", &T::ep, whole(1, 1 << 16), is("1"), "Expert parallelism; divides the experts, and tp x cp x dp");
+  add("parallel.cfg", &T::cfg, whole(1, 2), is("1"), "2 runs the guidance passes on separate GPUs");
+  add("parallel.zero", &T::zero, whole(0, 3), is("1"),
+      "Shards over dp x cp: 1 the optimizer, 2 the gradients too, 3 the weights too, also in inference");
+  add("parallel.offload", &T::offload, flag(), is("false"), "A denoiser that is not in use waits in host memory");
   add("parallel.placement", &T::placement,
       choice<Placement>({{"ulysses-first", Placement::ulysses_first}, {"ring-first", Placement::ring_first}}),
       is("ulysses-first"), "Which group gets neighbouring GPUs, after `tp`");
 }
 
-Reader<std::optional<Dtype>> travelling_dtype(std::vector<std::pair<std::string, std::optional<Dtype>>> options) {
-  for (const Dtype dtype : {Dtype::fp32, Dtype::bf16, Dtype::fp16}) options.emplace_back(name_of(dtype), dtype);
-  return choice(options);
+void add_training(const KeysOf<Training>& add) {
+  using T = Training;
+  add("training.recompute", &T::recompute,
+      choice<Recompute>({{"none", Recompute::none}, {"selective", Recompute::selective}, {"full", Recompute::full}}),
+      is("none"), "What backward computes again: the feed-forward blocks and norms, or whole layers");
+  add("training.logits", &T::logits, choice<Logits>({{"chunked", Logits::chunked}, {"full", Logits::full}}),
+      is("chunked"), "The loss takes 4,096 tokens at a time, or all at once");
+  add("training.micro_batch", &T::micro_batch, whole(1, 1 << 20), is("1"),
+      "Sequences that go through a layer together");
 }
 
 void add_ulysses(const KeysOf<UlyssesOptions>& add) {
@@ -221,7 +312,7 @@ void add_ring(const KeysOf<RingOptions>& add) {
   add("ring.exchange", &T::exchange,
       choice<RingExchange>(
           {{"p2p", RingExchange::p2p}, {"all-gather", RingExchange::all_gather}, {"pass-q", RingExchange::pass_q}}),
-      is("p2p"), "Pass KV from rank to rank, gather it, or pass Q");
+      is("p2p"), "Pass KV from rank to rank, gather it, or pass Q, as decode does unless told");
   add("ring.inner", &T::inner, whole(1, most_ring_ranks), absent("`degree`"),
       "p2p: the size of a double ring's inner rings");
   add("ring.heads_per_gather", &T::heads_per_gather, whole(1, 4096), absent("all"),
@@ -235,6 +326,7 @@ const std::vector<Key>& keys() {
   static const std::vector<Key> table = [] {
     std::vector<Key> all;
     add_model({all, &Scenario::model});
+    add_model_layers({all, &Scenario::model});
     add_workload({all, &Scenario::workload});
     add_mask({all, &Scenario::mask});
     add_cluster({all, &Scenario::cluster});
@@ -242,7 +334,9 @@ const std::vector<Key>& keys() {
     add_intranode({all, &Scenario::intranode});
     add_internode({all, &Scenario::internode});
     add_software({all, &Scenario::software});
+    add_software_steps({all, &Scenario::software});
     add_parallel({all, &Scenario::parallel});
+    add_training({all, &Scenario::training});
     add_ulysses({all, &Scenario::ulysses});
     add_ring({all, &Scenario::ring});
     return all;

@@ -37,7 +37,8 @@ struct Key {
 
   // A layout key may be "auto", and pins `plan` if it is given.
   [[nodiscard]] bool is_layout() const {
-    return name.starts_with("ulysses.") || name.starts_with("ring.") || name.starts_with("parallel.");
+    return name.starts_with("ulysses.") || name.starts_with("ring.") || name.starts_with("parallel.") ||
+           name.starts_with("training.");
   }
 };
 

@@ -4,6 +4,8 @@
 #include "model/scenario/features.hpp"
 #include "model/scenario/rules.hpp"
 
+#include <algorithm>
+
 namespace seqplan {
 namespace {
 
@@ -16,10 +18,6 @@ std::string values_up_to(int most, Predicate works) {
     if (works(value)) values.push_back(std::to_string(value));
   }
   return listed(values);
-}
-
-std::string divisors_of(int whole) {
-  return values_up_to(whole, [&](int part) { return whole % part == 0; });
 }
 
 std::string uneven(int heads, int kv_heads, int ranks) {
@@ -40,7 +38,9 @@ void check_size(const Scenario& scenario, Conflicts& found) {
     for (const auto& [key, degree] : {std::pair{"ring.degree", scenario.ring.degree},
                                       {"ulysses.degree", scenario.ulysses.degree},
                                       {"parallel.tp", parallel.tp},
-                                      {"parallel.dp", parallel.dp}}) {
+                                      {"parallel.dp", parallel.dp},
+                                      {"parallel.pp", parallel.pp},
+                                      {"parallel.cfg", parallel.cfg}}) {
       if (degree == 1) continue;
       factors.push_back(fmt::format("{} {}", key, degree));
       keys.emplace_back(key);
@@ -113,17 +113,18 @@ void check_ring(const Scenario& scenario, Conflicts& found) {
   if (ring.exchange == RingExchange::pass_q && scenario.workload.pass != Passes::forward) {
     found.push_back({"pass-q has no backward pass",
                      {"ring.exchange", "workload.pass"},
-                     R"(pass-q is for inference and has no backward pass; set workload.pass = "forward", or use )"
-                     R"("p2p" or "all-gather")"});
+                     fmt::format(R"(pass-q is for inference and has no backward pass; {}use "p2p" or "all-gather")",
+                                 scenario.workload.is_step() ? "" : R"(set workload.pass = "forward", or )")});
   }
 }
 
 void check_software(const Scenario& scenario, Conflicts& found) {
   const Software& software = scenario.software;
   if (software.refusals.empty()) return;
-  const Features features = features_of(scenario);
+  std::vector<Features> layers{features_of(scenario.in_costliest_layer())};
+  if (scenario.attention_kinds().size() > 1) layers.push_back(features_of(scenario.in_layer(Mixer::window)));
   for (const SoftwareRule& rule : software.refusals) {
-    if (!applies(rule, features)) continue;
+    if (std::ranges::none_of(layers, [&](const Features& features) { return applies(rule, features); })) continue;
     const std::string message = fmt::format("{} {}", software.preset, rule.text);
     // What follows the semicolon is the advice.
     found.push_back({message.substr(0, message.find(';')), {"software.preset"}, message});
@@ -132,12 +133,20 @@ void check_software(const Scenario& scenario, Conflicts& found) {
 
 }  // namespace
 
+std::string divisors_of(int whole) {
+  return values_up_to(whole, [&](int part) { return whole % part == 0; });
+}
+
 std::vector<Conflict> layout_conflicts(const Scenario& scenario) {
   Conflicts found;
   check_size(scenario, found);
-  check_heads(scenario, found);
+  for (const Mixer mixer : scenario.attention_kinds()) check_heads(scenario.in_layer(mixer), found);
   check_software(scenario, found);
   check_ring(scenario, found);
+  std::ranges::move(step_layout_conflicts(scenario), std::back_inserter(found));
+  // Two kinds of layer may have the same fault.
+  const auto repeats = std::ranges::unique(found, {}, &Conflict::message);
+  found.erase(repeats.begin(), repeats.end());
   return found;
 }
 

@@ -9,10 +9,12 @@
 #include "model/base/files.hpp"
 #include "model/base/text.hpp"
 #include "model/scenario/keys.hpp"
+#include "model/scenario/model_config.hpp"
 #include "model/scenario/node_settings.hpp"
 #include "model/scenario/presets.hpp"
 #include "model/scenario/readers.hpp"
 #include "model/scenario/rules.hpp"
+#include "model/scenario/workload_settings.hpp"
 
 namespace seqplan {
 namespace {
@@ -57,6 +59,8 @@ class Loader {
     add_presets();
     for (const Key& key : keys()) resolve(key);
     describe_node();
+    describe_workload();
+    follow_peak();
     report(job_conflicts(scenario_));
     report(layout_conflicts(scenario_));
     if (!mistakes_.empty()) throw InputError(mistakes_);
@@ -153,10 +157,46 @@ class Loader {
     return preset;
   }
 
-  void add_presets() {
+  // Of two keys that say the same thing, one from --set replaces one from the file.
+  void keep_later_of(std::string_view a, std::string_view b) {
+    const auto is_set = [&](std::string_view key) { return scenario_.given.find(key)->second == "--set"; };
+    if (!scenario_.given.contains(a) || !scenario_.given.contains(b) || is_set(a) == is_set(b)) return;
+    const std::string dropped(is_set(a) ? b : a);
+    std::erase_if(user_, [&](const Entry& entry) { return entry.key == dropped; });
+    scenario_.given.erase(dropped);
+  }
+
+  // Relative to the file that names it.
+  [[nodiscard]] std::filesystem::path path_in(const Entry& entry) const {
+    return (entry.origin == "--set" ? "" : path_.parent_path()) / to_bare_text(entry.value);
+  }
+
+  void add_model() {
+    keep_later_of("model.preset", "model.config");
+    keep_later_of("workload.seq_len", "workload.resolution");
     add_preset(PresetKind::model, "model.preset");
+    const Entry* entry = find(user_, "model.config");
+    if (entry == nullptr) return;
+    try {
+      if (scenario_.given.contains("model.preset")) throw InputError("give model.preset or model.config, not both");
+      std::filesystem::path file = path_in(*entry);
+      if (std::error_code ignored; is_directory(file, ignored)) file /= "config.json";
+      ModelConfig config = parse_model_config(read_text_file(file), file.string());
+      std::ranges::move(config.entries, std::back_inserter(presets_));
+      std::ranges::move(config.notes, std::back_inserter(scenario_.notes));
+    } catch (const InputError& error) {
+      complain(entry->origin, entry->key, error.what());
+      unusable_.insert(entry->key);
+    }
+  }
+
+  void add_presets() {
+    Scenario with_kind;
+    if (const Entry* kind = find(user_, "workload.kind")) assign(with_kind, {*kind});
+    presets_ = defaults_of(with_kind.workload.kind);
+    add_model();
     assign(cluster_preset_, add_preset(PresetKind::cluster, "cluster.preset").entries);
-    add_preset(PresetKind::gpu, "gpu.preset");
+    assign(gpu_preset_, add_preset(PresetKind::gpu, "gpu.preset").entries);
     Preset software = add_preset(PresetKind::software, "software.preset");
     scenario_.software.refusals = std::move(software.refusals);
     scenario_.software.flags = std::move(software.flags);
@@ -169,10 +209,11 @@ class Loader {
     }
     if (key.fallback.kind == Default::Kind::absent) return;
     if (key.name == "cluster.gpus_per_node" && scenario_.given.contains("intranode.topology")) return;
+    if (key.name == "workload.seq_len" && scenario_.given.contains("workload.resolution")) return;
     // Where the key or its preset was mistyped, that mistake is the one to mend.
     const std::string_view provider = key.fallback.text;
     const bool explained = std::ranges::any_of(unusable_, [&](const std::string& bad) {
-      return bad == key.name || (bad.ends_with(".preset") && provider.find(bad) != std::string_view::npos);
+      return bad == key.name || provider.find(bad) != std::string_view::npos;
     });
     if (key.fallback.kind == Default::Kind::required && !explained) {
       complain(path_.string(), key.name,
@@ -182,18 +223,35 @@ class Loader {
   }
 
   void describe_node() {
-    const auto topology = scenario_.given.find("intranode.topology");
-    if (topology == scenario_.given.end()) {
+    const Entry* topology = find(user_, "intranode.topology");
+    if (topology == nullptr) {
       reconcile_with_preset(scenario_, cluster_preset_);
       return;
     }
     try {
-      const std::filesystem::path folder = topology->second == "--set" ? "" : path_.parent_path();
-      apply_topology(scenario_, folder / scenario_.intranode.topology);
+      apply_topology(scenario_, path_in(*topology));
     } catch (const InputError& error) {
-      complain(topology->second, topology->first, error.what());
+      complain(topology->origin, topology->key, error.what());
       unusable_.emplace("cluster.gpus_per_node");
     }
+  }
+
+  void describe_workload() {
+    if (scenario_.workload.resolution) {
+      const std::vector<Conflict> conflicts =
+          count_visual_tokens(scenario_, !scenario_.given.contains("workload.seq_len"));
+      report(conflicts);
+      if (!conflicts.empty()) unusable_.emplace("workload.seq_len");
+    } else if (scenario_.given.contains("workload.frames")) {
+      scenario_.notes.emplace_back("workload.frames is not used, since workload.seq_len gives the tokens.");
+    }
+    settle_workload(scenario_);
+  }
+
+  void follow_peak() {
+    Gpu& gpu = scenario_.gpu;
+    if (gpu.peak_fp8 && !scenario_.given.contains("gpu.peak_fp8"))
+      gpu.peak_fp8 = *gpu.peak_fp8 * (gpu.peak / gpu_preset_.gpu.peak);
   }
 
   // A rule about a key whose value is not known would only mislead.
@@ -227,6 +285,7 @@ class Loader {
   Entries user_;
   Scenario scenario_;
   Scenario cluster_preset_;
+  Scenario gpu_preset_;
   std::set<std::string, std::less<>> unusable_;
   std::set<std::string, std::less<>> automatic_;
   std::vector<std::string> mistakes_;

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "model/base/text.hpp"
+#include "model/workload/model_shape.hpp"
 
 namespace seqplan::readers {
 namespace {
@@ -170,6 +171,52 @@ Reader<BlockTable> block_table() {
               throw BadValue(fmt::format("a table has at most {0} rows of {0} blocks", most_blocks));
             }
             return table;
+          }};
+}
+
+Reader<std::string> layer_pattern() {
+  const std::string expects =
+      fmt::format(R"(letters of {}, each with an optional count, such as "3LA")", layer_letters);
+  return {expects, [=](const Value& value) {
+            std::string letters;
+            std::optional<Count> count;
+            for (const char letter : text().read(value)) {
+              const auto capital = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+              if (letter >= '0' && letter <= '9') {
+                count = count.value_or(0) * 10 + (letter - '0');
+              } else if (layer_letters.find(capital) != std::string_view::npos) {
+                letters.append(std::exchange(count, {}).value_or(1), capital);
+              } else if (letter != ' ') {
+                refuse(value, expects);
+              }
+              if (std::ssize(letters) + count.value_or(0) > most_layers) {
+                refuse(value, fmt::format("at most {} layers", with_commas(most_layers)));
+              }
+            }
+            if (letters.empty() || count) refuse(value, expects);
+            return letters;
+          }};
+}
+
+Reader<std::pair<int, int>> resolution() {
+  const std::string expects = R"(pixels, such as "1280x720", or "480p", "720p" or "1080p")";
+  return {expects, [=](const Value& value) -> std::pair<int, int> {
+            std::string typed = lower_case(trimmed(to_bare_text(value)));
+            // As Wan's own table of sizes has them.
+            if (typed == "480p") return {832, 480};
+            if (typed == "720p") return {1280, 720};
+            if (typed == "1080p") return {1920, 1080};
+            for (const std::string_view times : {"*", "×"}) {
+              if (const std::size_t at = typed.find(times); at != std::string::npos)
+                typed.replace(at, times.size(), "x");
+            }
+            const std::vector<std::string> both = split(typed, 'x');
+            try {
+              if (both.size() == 2) return {whole(1, 1 << 16).read({both[0]}), whole(1, 1 << 16).read({both[1]})};
+            } catch (const BadValue&) {
+              refuse(value, expects);
+            }
+            refuse(value, expects);
           }};
 }
 

@@ -26,6 +26,7 @@ struct Reader {
 namespace readers {
 
 constexpr Count most_tokens = Count{1} << 30;
+constexpr int most_layers = 10'000;
 
 Reader<bool> flag();
 Reader<std::string> text();
@@ -35,6 +36,8 @@ Reader<Count> tokens(Count least);  // 4096, "128k", "1M"
 Reader<std::vector<Count>> lengths();
 Reader<std::vector<int>> sides();
 Reader<BlockTable> block_table();
+Reader<std::string> layer_pattern();       // "3LA" gives "LLLA"
+Reader<std::pair<int, int>> resolution();  // width and height
 Reader<Bytes> size(Count least);
 Reader<Bandwidth> bandwidth();
 Reader<FlopRate> flop_rate();

@@ -21,6 +21,13 @@ std::vector<Conflict> job_conflicts(const Scenario& scenario);
 // Why this layout cannot run that job, on that cluster and software.
 std::vector<Conflict> layout_conflicts(const Scenario& scenario);
 
+// The part of each that is about the model outside self-attention.
+std::vector<Conflict> step_conflicts(const Scenario& scenario);
+std::vector<Conflict> step_layout_conflicts(const Scenario& scenario);
+
+// "1, 2 or 4"
+std::string divisors_of(int whole);
+
 // Whether `ranks` ranks get equal shares of the heads, with KV heads replicated if there are too few.
 constexpr bool heads_divide(int heads, int kv_heads, int ranks) {
   return heads % ranks == 0 && (kv_heads % ranks == 0 || ranks % kv_heads == 0);

@@ -1,6 +1,7 @@
 #include "model/scenario/scenario.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 namespace seqplan {
@@ -22,6 +23,49 @@ std::vector<Count> document_ends(const MaskRules& rules, Count length) {
 
 }  // namespace
 
+std::string_view name_of(WorkloadKind kind) {
+  constexpr std::array<std::string_view, 5> names{"attention", "training", "prefill", "decode", "diffusion"};
+  return names.at(static_cast<std::size_t>(kind));
+}
+
+Count Scenario::joined_text_tokens() const {
+  const bool asked_for = !workload.is_step() && given.contains("workload.text_tokens");
+  return workload.text_tokens > 0 && model.has(Mixer::cross) && !asked_for ? 0 : workload.text_tokens;
+}
+
+bool Scenario::exchanges_state_heads() const {
+  if (cp() == 1 || !workload.is_step() || workload.kind == WorkloadKind::decode) return false;
+  return model.has(Mixer::mamba) || (model.has(Mixer::linear) && software.linear_exchange == LinearExchange::heads);
+}
+
+Scenario Scenario::in_layer(Mixer mixer) const {
+  Scenario layer = *this;
+  if (mixer == Mixer::window) {
+    layer.model = model.in_window_layers();
+    layer.mask.window = std::min(model.window, mask.window.value_or(model.window));
+  }
+  // Decoding folds the up-projections into the query and the output, so all heads attend to the one latent.
+  if (workload.kind == WorkloadKind::decode && model.kv_rank > 0) {
+    layer.model.kv_heads = 1;
+    layer.model.head_dim = model.kv_rank + model.rope_dim;
+    layer.model.v_head_dim = model.kv_rank;
+  }
+  return layer;
+}
+
+std::vector<Mixer> Scenario::attention_kinds() const {
+  std::vector<Mixer> kinds;
+  if (model.has(Mixer::attention) || model.is_denoiser()) kinds.push_back(Mixer::attention);
+  if (model.has(Mixer::window)) kinds.push_back(Mixer::window);
+  if (!workload.is_step()) kinds.resize(1, Mixer::attention);
+  return kinds;
+}
+
+Scenario Scenario::in_costliest_layer() const {
+  const std::vector<Mixer> kinds = attention_kinds();
+  return in_layer(kinds.empty() ? Mixer::attention : kinds.front());
+}
+
 Count Scenario::padded_seq_len() const {
   const bool two_chunks_each = ring.degree > 1 && ring.layout == RingLayout::zigzag;
   return round_up(workload.seq_len, cp() * (two_chunks_each ? 2 : 1));
@@ -35,13 +79,13 @@ bool Scenario::is_causal() const {
 Attention Scenario::attention() const {
   const Count length = workload.cached_tokens + workload.seq_len;
   Mask whole{.length = length,
-             .text_tokens = workload.text_tokens,
+             .text_tokens = joined_text_tokens(),
              .causal = is_causal(),
              .window = mask.window,
              .document_ends = document_ends(mask, length)};
   if (!mask.blocks.empty()) whole.tables.push_back(mask.blocks);
   if (const MaskPattern* pattern = pattern_named(mask.pattern)) whole.tables.push_back(pattern->table);
-  return {.batch = workload.batch / parallel.dp,
+  return {.batch = micro_batch(),
           .heads = local_heads(),
           .kv_heads = local_kv_heads(),
           .head_dim = model.head_dim,

@@ -5,35 +5,38 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "model/hardware/cluster.hpp"
 #include "model/workload/attention.hpp"
+#include "model/workload/model_shape.hpp"
 
 namespace seqplan {
 
-struct ModelShape {
-  std::string preset;
-  std::string name;
-  int heads = 1;
-  int kv_heads = 1;
-  int head_dim = 1;
-  int v_head_dim = 1;
-  int layers = 0;
-  int hidden = 0;
-  int ffn = 0;
-  int vocab = 0;
-  bool tied_embeddings = false;
-};
+enum class WorkloadKind : std::uint8_t { attention, training, prefill, decode, diffusion };
+
+std::string_view name_of(WorkloadKind kind);
 
 struct Workload {
-  std::string kind;
+  WorkloadKind kind = WorkloadKind::attention;
   Passes pass = Passes::both;
   Count seq_len = 1;
   Count cached_tokens = 0;
   Count text_tokens = 0;
   int batch = 1;
   Dtype dtype = Dtype::bf16;
+  std::optional<Dtype> linear_dtype;  // `dtype` when absent
+  std::optional<std::pair<int, int>> resolution;
+  int frames = 1;
+  int steps = 0;
+  bool guidance = false;
+  Seconds fixed_time;
+
+  // Of a whole model, and not of one layer's attention.
+  [[nodiscard]] bool is_step() const { return kind != WorkloadKind::attention; }
+  [[nodiscard]] bool trains() const { return kind == WorkloadKind::training; }
+  [[nodiscard]] bool has_kv_cache() const { return kind == WorkloadKind::prefill || kind == WorkloadKind::decode; }
 };
 
 struct MaskRules {
@@ -54,6 +57,8 @@ struct SoftwareRule {
 enum class MergeStyle : std::uint8_t { each_step, deferred };
 enum class GradientRoute : std::uint8_t { shortest, full_circle, reverse };
 
+enum class LinearExchange : std::uint8_t { states, heads };
+
 struct Software {
   std::string preset;
   std::optional<std::string> kernel;
@@ -70,6 +75,15 @@ struct Software {
   bool keeps_kv = false;
   bool gathers_then_loops = false;
   bool ungrouped_pairs = false;
+  double elementwise_bytes = 0;
+  double video_elementwise_bytes = 0;
+  int layer_kernels = 0;
+  double logit_bytes = 0;
+  std::optional<Dtype> grad_dtype;  // the workload's when absent
+  bool overlaps_tp = false;
+  bool overlaps_gradients = false;
+  bool splits_text = false;
+  LinearExchange linear_exchange = LinearExchange::states;
   std::vector<SoftwareRule> refusals;
   std::vector<SoftwareRule> flags;
 };
@@ -79,7 +93,21 @@ enum class Placement : std::uint8_t { ulysses_first, ring_first };
 struct Parallel {
   int tp = 1;
   int dp = 1;
+  int pp = 1;
+  int ep = 1;
+  int cfg = 1;
   Placement placement = Placement::ulysses_first;
+  int zero = 1;
+  bool offload = false;
+};
+
+enum class Recompute : std::uint8_t { none, selective, full };
+enum class Logits : std::uint8_t { chunked, full };
+
+struct Training {
+  Recompute recompute = Recompute::none;
+  Logits logits = Logits::chunked;
+  int micro_batch = 1;
 };
 
 enum class UlyssesExchange : std::uint8_t { all_to_all, round_robin };
@@ -116,6 +144,7 @@ struct Scenario {
   Internode internode;
   Software software;
   Parallel parallel;
+  Training training;
   UlyssesOptions ulysses;
   RingOptions ring;
 
@@ -126,7 +155,19 @@ struct Scenario {
   std::vector<std::string> notes;
 
   [[nodiscard]] Count cp() const { return Count{ulysses.degree} * ring.degree; }
-  [[nodiscard]] Count gpus_used() const { return cp() * parallel.tp * parallel.dp; }
+  // The groups of tp x cp GPUs. Saturated far above any cluster, so that gpus_used() cannot overflow.
+  [[nodiscard]] Count replicas() const {
+    return std::min<Count>(Count{parallel.dp} * parallel.cfg * parallel.pp, 1 << 22);
+  }
+  [[nodiscard]] Count gpus_used() const { return cp() * parallel.tp * replicas(); }
+  // The sequences that go through a layer together.
+  [[nodiscard]] int micro_batch() const {
+    return workload.trains() ? training.micro_batch : workload.batch / parallel.dp;
+  }
+  // The text tokens that take part in self-attention.
+  [[nodiscard]] Count joined_text_tokens() const;
+  // Whether linear-attention or Mamba layers swap tokens for heads over the whole cp group.
+  [[nodiscard]] bool exchanges_state_heads() const;
   [[nodiscard]] Count padded_seq_len() const;
 
   // Of one tensor-parallel rank, which has a copy of a KV head where there are too few to split.
@@ -135,6 +176,12 @@ struct Scenario {
 
   [[nodiscard]] bool is_causal() const;
   [[nodiscard]] Attention attention() const;
+
+  // The same scenario with the heads and the mask of one kind of self-attention layer. Schedules are made from these.
+  [[nodiscard]] Scenario in_layer(Mixer mixer) const;
+  // One for each kind that the model has, the costliest first. Kind attention has only that one.
+  [[nodiscard]] std::vector<Mixer> attention_kinds() const;
+  [[nodiscard]] Scenario in_costliest_layer() const;
 
   // The options in force: a table of degree 1 has its defaults, whatever its other keys say.
   [[nodiscard]] UlyssesOptions ulysses_in_force() const { return ulysses.degree > 1 ? ulysses : UlyssesOptions{}; }

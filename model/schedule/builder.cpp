@@ -98,7 +98,7 @@ StreamClock ProgramBuilder::hazards_of(const std::vector<Access>& accesses, Stre
     for (int other = 0; other < stream_count; ++other) {
       if (other == index_of(stream)) continue;
       const std::vector<Use>& uses = uses_[access.view.buffer].at(other);
-      const auto conflict = std::find_if(uses.rbegin(), uses.rend(), [&](const Use& use) {
+      const auto conflict = std::ranges::find_if(uses.rbegin(), uses.rend(), [&](const Use& use) {
         return (use.access.writes || access.writes) && overlaps(use.access.view, access.view);
       });
       if (conflict != uses.rend()) hazards[other] = std::max(hazards[other], conflict->operation);

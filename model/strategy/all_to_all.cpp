@@ -27,7 +27,7 @@ void AllToAll::post(ProgramBuilder& program, std::string_view name,
   };
   for (int round = 0; round < round_count(group.size); ++round) {
     Exchange first{.group = group, .stacked = true};
-    Exchange second = first;
+    Exchange second{.group = group, .stacked = true};
     if (round == 0) add(first, first, self);
     if (const std::optional<int> partner = partner_of(self, round, group.size)) {
       // Ungrouped, the lower rank sends first and the higher one receives first; anything else would deadlock.

@@ -36,7 +36,7 @@ class Sharding {
 
 // What `tokens_of(index)` gives for each index below `count`, one after another.
 template <class TokensOf>
-Tokens concatenated(int count, TokensOf tokens_of) {
+Tokens concatenated(int count, const TokensOf& tokens_of) {
   Tokens all;
   for (int index = 0; index < count; ++index) all.append(tokens_of(index));
   return all;

@@ -16,6 +16,9 @@ constexpr Bytes vector_bytes(Dtype dtype, Count width) {
   return Bytes(width * (dtype == Dtype::fp32 ? 4 : 2));
 }
 
+// Without FP8's scales.
+constexpr double element_bytes(Dtype dtype) { return dtype == Dtype::fp8 ? 1 : real(vector_bytes(dtype, 1).value()); }
+
 constexpr std::string_view name_of(Dtype dtype) {
   switch (dtype) {
     case Dtype::fp32: return "fp32";

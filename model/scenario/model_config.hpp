@@ -1,0 +1,20 @@
+// Reads a Hugging Face or diffusers config.json as scenario keys.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/scenario/document.hpp"
+
+namespace seqplan {
+
+struct ModelConfig {
+  Entries entries;                 // each valid for its key
+  std::vector<std::string> notes;  // on what was left out
+};
+
+// Throws InputError, naming the file and the field.
+ModelConfig parse_model_config(std::string_view text, const std::string& file_name);
+
+}  // namespace seqplan

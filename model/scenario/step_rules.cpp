@@ -1,0 +1,163 @@
+#include <fmt/format.h>
+
+#include "model/base/text.hpp"
+#include "model/scenario/rules.hpp"
+#include "model/workload/blocks.hpp"
+
+namespace seqplan {
+namespace {
+
+using Conflicts = std::vector<Conflict>;
+
+void add(Conflicts& found, std::vector<std::string_view> keys, std::string message) {
+  found.push_back({"bad scenario", std::move(keys), std::move(message)});
+}
+
+void check_complete(const Scenario& scenario, Conflicts& found) {
+  const ModelShape& model = scenario.model;
+  const auto need = [&](bool needed, std::string_view key, Count value, std::string_view who) {
+    if (needed && value == 0) {
+      add(found, {key, "model.preset", "model.config"},
+          fmt::format("{} needs {}; give it, or a model.preset", who, key));
+    }
+  };
+  const std::string kind = fmt::format("kind {}", name_of(scenario.workload.kind));
+  const bool denoises = scenario.workload.kind == WorkloadKind::diffusion;
+  need(true, "model.layers", model.layers, kind);
+  need(true, "model.hidden", model.hidden, kind);
+  need(model.has(FeedForward::dense), "model.ffn", model.ffn, kind);
+  need(!denoises && !model.is_denoiser(), "model.vocab", model.vocab, kind);
+  need(denoises, "workload.steps", scenario.workload.steps, kind);
+  const bool routes = model.has(FeedForward::experts);
+  need(routes, "model.experts", model.experts, "a layer of experts");
+  need(routes, "model.active_experts", model.active_experts, "a layer of experts");
+  need(routes, "model.expert_ffn", model.expert_ffn, "a layer of experts");
+  for (const auto& [key, value] : {std::pair{"model.state_heads", model.state_heads},
+                                   {"model.state_groups", model.state_groups},
+                                   {"model.state_size", model.state_size},
+                                   {"model.state_head_dim", model.state_head_dim}}) {
+    need(model.has_state(), key, value, "a linear-attention or Mamba layer");
+  }
+}
+
+void check_model(const ModelShape& model, Conflicts& found) {
+  if (model.active_experts > model.experts) {
+    add(found, {"model.active_experts", "model.experts"},
+        fmt::format("a token cannot use {} of {}", model.active_experts, counted(model.experts, "expert")));
+  }
+  if (model.kv_rank > 0 && (model.kv_heads != model.heads || model.rope_dim >= model.head_dim)) {
+    add(found, {"model.kv_heads", "model.rope_dim", "model.kv_rank", "model.heads", "model.head_dim"},
+        "latent attention has a KV head for each query head, and model.head_dim includes model.rope_dim");
+  }
+  // Sizes are exact 64-bit counts of bytes.
+  const double widest = std::max({real(model.ffn), real(model.experts) * model.expert_ffn + model.shared_ffn,
+                                  real(model.heads) * std::max(model.head_dim, model.v_head_dim), real(model.hidden),
+                                  real(model.state_heads) * std::max(model.state_head_dim, model.state_size)});
+  if (widest * model.hidden * model.layers > 0x1p48) {
+    add(found, {"model.hidden", "model.layers", "model.ffn", "model.experts"}, "the model has over 2^48 parameters");
+  }
+}
+
+void check_kind(const Scenario& scenario, Conflicts& found) {
+  const Workload& workload = scenario.workload;
+  if (workload.cached_tokens > 0 && !workload.has_kv_cache()) {
+    add(found, {"workload.cached_tokens", "workload.kind"},
+        fmt::format("kind {} has no KV cache; leave workload.cached_tokens out", name_of(workload.kind)));
+  }
+  if (workload.has_kv_cache() && scenario.model.is_denoiser()) {
+    add(found, {"workload.kind", "model.preset", "model.config", "model.pattern"},
+        R"(a diffusion transformer has no prefill or decode; set workload.kind = "diffusion")");
+  }
+  if (workload.linear_dtype == Dtype::fp8 && !scenario.gpu.peak_fp8) {
+    add(found, {"workload.linear_dtype", "gpu.preset", "cluster.preset", "gpu.peak_fp8"},
+        fmt::format("the {} has no FP8 matrix products; leave workload.linear_dtype out, or give gpu.peak_fp8",
+                    scenario.gpu.name));
+  }
+}
+
+void check_batch(const Scenario& scenario, Conflicts& found) {
+  const Workload& workload = scenario.workload;
+  const Parallel& parallel = scenario.parallel;
+  const int each = workload.batch / parallel.dp;
+  if (workload.trains() && workload.batch % parallel.dp == 0 && each % scenario.training.micro_batch != 0) {
+    found.push_back({"the batch does not divide",
+                     {"training.micro_batch", "workload.batch", "parallel.dp"},
+                     fmt::format("a replica's batch of {} does not divide into micro-batches of {}; "
+                                 "training.micro_batch may be {}",
+                                 each, scenario.training.micro_batch, divisors_of(each))});
+  }
+  if (parallel.cfg > 1 && (workload.kind != WorkloadKind::diffusion || !workload.guidance)) {
+    found.push_back({"no guidance to split",
+                     {"parallel.cfg", "workload.guidance", "workload.kind"},
+                     "only diffusion with workload.guidance = true has two passes to split; set parallel.cfg = 1"});
+  }
+}
+
+void check_experts(const Scenario& scenario, Conflicts& found) {
+  const Parallel& parallel = scenario.parallel;
+  const int experts = scenario.model.has(FeedForward::experts) ? scenario.model.experts : 0;
+  if (parallel.ep == 1) return;
+  if (experts == 0 || experts % parallel.ep != 0) {
+    found.push_back({"experts do not divide",
+                     {"parallel.ep", "model.experts", "model.preset", "model.config"},
+                     experts == 0 ? "the model has no experts; set parallel.ep = 1"
+                                  : fmt::format("{} experts do not divide over ep {}; parallel.ep may be {}", experts,
+                                                parallel.ep, divisors_of(experts))});
+  } else if (const Count gpus = scenario.cp() * parallel.tp * parallel.dp; gpus % parallel.ep != 0) {
+    found.push_back({"ep does not divide the GPUs",
+                     {"parallel.ep", "parallel.tp", "parallel.dp", "ring.degree", "ulysses.degree"},
+                     fmt::format("ep {} does not divide tp x cp x dp = {}; parallel.ep may be {}", parallel.ep, gpus,
+                                 divisors_of(static_cast<int>(std::gcd<Count>(gpus, experts))))});
+  }
+}
+
+void check_states(const Scenario& scenario, Conflicts& found) {
+  const ModelShape& model = scenario.model;
+  if (!model.has_state() || model.state_heads == 0) return;
+  const std::string_view layers = model.has(Mixer::mamba) ? "Mamba" : "linear-attention";
+  const int tp = scenario.parallel.tp;
+  if (model.state_heads % tp != 0) {
+    found.push_back({"heads do not divide",
+                     {"parallel.tp", "model.state_heads"},
+                     fmt::format("{} {} heads do not divide over tp {}; parallel.tp may be {}", model.state_heads,
+                                 layers, tp, divisors_of(model.state_heads))});
+  } else if (scenario.exchanges_state_heads() && model.state_heads / tp % scenario.cp() != 0) {
+    found.push_back({"heads do not divide",
+                     {"ring.degree", "ulysses.degree", "parallel.tp", "model.state_heads"},
+                     fmt::format("{} layers split their heads over all {} context-parallel ranks, and a rank's {} do "
+                                 "not divide; ulysses.degree x ring.degree may be {}",
+                                 layers, scenario.cp(), model.state_heads / tp, divisors_of(model.state_heads / tp))});
+  }
+}
+
+}  // namespace
+
+std::vector<Conflict> step_conflicts(const Scenario& scenario) {
+  Conflicts found;
+  if (scenario.model.has(Mixer::window) && scenario.model.window == 0) {
+    add(found, {"model.window", "model.pattern"}, "the pattern has W layers, which need model.window");
+  }
+  if (!scenario.workload.is_step()) return found;
+  check_complete(scenario, found);
+  check_model(scenario.model, found);
+  check_kind(scenario, found);
+  return found;
+}
+
+std::vector<Conflict> step_layout_conflicts(const Scenario& scenario) {
+  Conflicts found;
+  if (!scenario.workload.is_step()) return found;
+  if (scenario.model.layers > 0 && scenario.parallel.pp > scenario.model.layers) {
+    found.push_back(
+        {"more stages than layers",
+         {"parallel.pp", "model.layers"},
+         fmt::format("{} cannot fill {} stages; parallel.pp may be at most {}", counted(scenario.model.layers, "layer"),
+                     scenario.parallel.pp, scenario.model.layers)});
+  }
+  check_batch(scenario, found);
+  check_experts(scenario, found);
+  check_states(scenario, found);
+  return found;
+}
+
+}  // namespace seqplan

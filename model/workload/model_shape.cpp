@@ -1,0 +1,52 @@
+#include "model/workload/model_shape.hpp"
+
+#include <array>
+
+namespace seqplan {
+namespace {
+
+template <class Matches>
+bool any_layer(const ModelShape& model, Matches matches) {
+  const Count layers = model.layers > 0 ? model.layers : std::ssize(model.pattern);
+  for (int index = 0; index < layers; ++index) {
+    if (matches(model.layer(index))) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+LayerKind ModelShape::layer(int index) const {
+  constexpr std::array<Mixer, layer_letters.size()> mixers{
+      Mixer::attention,  Mixer::window, Mixer::linear,    Mixer::cross, Mixer::two_stream,
+      Mixer::one_stream, Mixer::mamba,  Mixer::attention, Mixer::none,  Mixer::none};
+  const char letter = pattern[index % pattern.size()];
+  const Mixer mixer = mixers.at(layer_letters.find(letter));
+  if (letter == 'M' || letter == '*') return {mixer, FeedForward::none};
+  const bool routed = letter != '-' && experts > 0 && index >= dense_layers && (index + 1) % expert_interval == 0;
+  return {mixer, routed || letter == 'E' ? FeedForward::experts : FeedForward::dense};
+}
+
+LayerCounts ModelShape::count_layers(Range indices) const {
+  LayerCounts counts;
+  for (Count index = indices.begin; index < indices.end; ++index) ++counts[layer(static_cast<int>(index))];
+  return counts;
+}
+
+bool ModelShape::has(Mixer mixer) const {
+  return any_layer(*this, [&](LayerKind kind) { return kind.mixer == mixer; });
+}
+
+bool ModelShape::has(FeedForward feed_forward) const {
+  return any_layer(*this, [&](LayerKind kind) { return kind.feed_forward == feed_forward; });
+}
+
+ModelShape ModelShape::in_window_layers() const {
+  ModelShape shape = *this;
+  shape.kv_heads = window_kv_heads.value_or(kv_heads);
+  shape.head_dim = window_head_dim.value_or(head_dim);
+  shape.v_head_dim = window_head_dim.value_or(v_head_dim);
+  return shape;
+}
+
+}  // namespace seqplan

@@ -1,0 +1,19 @@
+// The single changes to a scenario that make it fit in memory.
+#pragma once
+
+#include <vector>
+
+#include "model/scenario/document.hpp"
+#include "model/scenario/scenario.hpp"
+
+namespace seqplan {
+
+struct Remedy {
+  Entries settings;  // one key, and cluster.nodes where the layout then needs more
+  Bytes peak;
+};
+
+// For each key that can do it, the smallest change. Those that keep the job and the cluster come first.
+std::vector<Remedy> remedies_for(const Scenario& scenario);
+
+}  // namespace seqplan

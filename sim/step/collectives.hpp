@@ -1,0 +1,43 @@
+// The exchanges of a step outside attention, on the same links and curves as attention's. Every group of the layout
+// runs the same collective at once, and the slowest sets the time.
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "model/cost/profile.hpp"
+#include "sim/step/ledger.hpp"
+
+namespace seqplan {
+
+class Collectives {
+ public:
+  Collectives(const Scenario& scenario, const Profile& profile);
+
+  // `group` is that of GPU 0. `bytes` is the whole tensor: before it is reduced and scattered, or once it is gathered.
+  Traffic all_gather(Group group, double bytes) { return timed(Pattern::all_gather, group, bytes, false); }
+  Traffic reduce_scatter(Group group, double bytes) { return all_gather(group, bytes); }
+  Traffic all_reduce(Group group, double bytes);
+  // `bytes` is all that a member sends, to itself too.
+  Traffic all_to_all(Group group, double bytes) { return timed(Pattern::all_to_all, group, bytes, false); }
+  // Each GPU sends `bytes` to its counterpart in the next pipeline stage.
+  Traffic to_next_stage(double bytes);
+
+  [[nodiscard]] const CurvesUsed& curves_used() const { return links_.curves_used(); }
+
+ private:
+  Traffic timed(Pattern pattern, Group group, double bytes, bool may_use_tree);
+  [[nodiscard]] Seconds tree_latency(Group group) const;
+
+  int gpus_;
+  int stage_gpus_;
+  int domain_;
+  Count period_;  // in GPUs, after which the hardware repeats
+  LinkCurves curves_;
+  LinkCosts links_;
+  std::map<std::tuple<Pattern, Group, Count, bool>, Seconds> known_;
+};
+
+}  // namespace seqplan
