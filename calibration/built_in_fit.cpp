@@ -69,7 +69,8 @@ const std::vector<LinkFit> link_fits{
 
 constexpr KernelCurve first_kernel_prior{
     .efficiency = 0.6, .launch_us = 10, .block_steps = 2, .softmax_flops = 100, .tail = 0.5, .split = 0.3};
-constexpr MatrixCurve matrix_prior{.efficiency = 0.75, .launch_us = 4, .tile_depth = 100, .tail = 0.3};
+constexpr MatrixCurve matrix_prior{
+    .efficiency = 0.75, .launch_us = 4, .tile_depth = 100, .tail = 0.3, .unhidden = 0.2, .quantising = 1.5};
 constexpr LinkCurve first_link_prior{.efficiency = 0.8, .latency_us = 10, .peer_us = 1, .half_mib = 1, .knee = 0.7};
 constexpr double channel_share_prior = 0.04;
 
@@ -125,7 +126,9 @@ class Fitter {
       }
     }
     if (by_device.empty()) return;
-    write(fmt::format("matrix.{}.{}", fit.gpu_profile, dtype), matrix_fields, matrix_prior, by_device, matrix_errors_);
+    MatrixCurve prior = matrix_prior;
+    if (dtype != "fp8") prior.quantising = 0;
+    write(fmt::format("matrix.{}.{}", fit.gpu_profile, dtype), matrix_fields, prior, by_device, matrix_errors_);
   }
 
   void add(const LinkFit& fit, Algorithm algorithm, const std::vector<CsvRow>& data) {

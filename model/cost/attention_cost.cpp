@@ -69,13 +69,15 @@ double busiest_sm(const KernelWork& work, const KernelCurve& curve, double sms) 
       std::max(longest, mean * (waves + evenness * (std::ceil(waves) - waves)) + curve.tail * (longest - mean));
   if (waves >= 1) return unsplit;
   const double spread = std::max(1.0, work.steps / sms) + curve.block_steps;
-  return unsplit * std::pow(spread / unsplit, curve.split);
+  // Decoding kernels always split the keys over all SMs.
+  return unsplit * std::pow(spread / unsplit, work.decodes ? 1 : curve.split);
 }
 
 }  // namespace
 
 KernelWork work_of(const AttentionCall& call) {
-  KernelWork work{.forward_flops_per_pair = flops_per_pair(Pass::forward, call.head_dim, call.v_head_dim),
+  KernelWork work{.decodes = call.pass == Pass::forward && call.queries * (call.heads / call.kv_heads) <= block,
+                  .forward_flops_per_pair = flops_per_pair(Pass::forward, call.head_dim, call.v_head_dim),
                   .flops_per_pair = flops_per_pair(call.pass, call.head_dim, call.v_head_dim)};
   add_blocks(work, call);
   Count keys = 0;

@@ -37,6 +37,7 @@ struct KernelWork {
   double blocks = 0;
   double steps = 0;
   double longest_block = 0;  // in steps
+  bool decodes = false;      // all queries of a KV head fit in one block
   Flops forward_flops_per_pair;
   Flops flops_per_pair;
   Flops useful;

@@ -22,8 +22,9 @@ Seconds matrix_time(const MatrixProduct& product, const MatrixCurve& curve, cons
   const double operand = element_bytes(dtype);
   const double result = std::max(2.0, operand);
   const Seconds traffic(groups * ((m + n) * k * operand + m * n * result) / reading.value());
-  const Seconds quantising(dtype == Dtype::fp8 ? groups * m * k * (result + operand) / reading.value() : 0);
-  return Seconds(curve.launch_us * 1e-6) + std::max(arithmetic, traffic) + quantising;
+  const Seconds one_pass(dtype == Dtype::fp8 ? groups * m * k * (result + operand) / reading.value() : 0);
+  return Seconds(curve.launch_us * 1e-6) + std::max(arithmetic, traffic) +
+         std::min(arithmetic, traffic) * curve.unhidden + one_pass * curve.quantising;
 }
 
 }  // namespace seqplan

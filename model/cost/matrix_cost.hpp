@@ -12,6 +12,8 @@ struct MatrixCurve {
   double launch_us = 0;   // on the device, whatever the size
   double tile_depth = 0;  // a tile's prologue and epilogue, in steps of k
   double tail = 0;        // how much of the last wave's empty part is lost; smaller tiles and split k win back the rest
+  double unhidden = 0;    // how much of the shorter of arithmetic and memory traffic adds to the longer
+  double quantising = 0;  // FP8: the time to quantise the input, in single passes over it
 };
 
 struct MatrixProduct {

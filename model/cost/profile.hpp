@@ -33,11 +33,13 @@ constexpr std::array<CurveField<KernelCurve>, 6> kernel_fields{{
     {"split", &KernelCurve::split, 0, 1},
 }};
 
-constexpr std::array<CurveField<MatrixCurve>, 4> matrix_fields{{
+constexpr std::array<CurveField<MatrixCurve>, 6> matrix_fields{{
     {"efficiency", &MatrixCurve::efficiency, 0.01, 1},
     {"launch_us", &MatrixCurve::launch_us, 0.5, 200},
     {"tile_depth", &MatrixCurve::tile_depth, 0, 4000},
     {"tail", &MatrixCurve::tail, 0, 1},
+    {"unhidden", &MatrixCurve::unhidden, 0, 1},
+    {"quantising", &MatrixCurve::quantising, 0, 10},
 }};
 
 constexpr std::array<CurveField<LinkCurve>, 7> link_fields{{

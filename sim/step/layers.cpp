@@ -111,6 +111,10 @@ void LayerTimer::add_elementwise(Sheet& sheet, LayerKind layer, const Block& blo
   const double per_unit = layer.mixer == Mixer::cross ? software.video_elementwise_bytes : software.elementwise_bytes;
   double bytes = share * per_unit * element_ / 2 * rows_.of(Rows::shard) * scenario_.model.hidden;
   double launches = share * software.layer_kernels;
+  // Without sequence parallelism each tensor-parallel rank adds and normalises the whole residual: two reads, two
+  // writes.
+  if (!scenario_.workload.trains())
+    bytes += 4 * element_ * (rows_.tokens() - rows_.of(Rows::shard)) * scenario_.model.hidden;
   if (block.kind == Kind::experts) {
     // Sorting the tokens by expert and back reads and writes each twice, and routing doubles the small kernels.
     bytes += 4 * element_ * rows_.of(Rows::routed) * scenario_.model.hidden;
