@@ -58,6 +58,21 @@ Prediction completed(Prediction result, const Scenario& scenario, const CurvesUs
   return result;
 }
 
+// In a schedule the same rank has the new token of every sequence. Serving deals the sequences out instead, so that
+// each step of a pass-Q ring has work for all ranks. That is timed as fewer sequences, with a new token on each rank.
+bool deals_out_sequences(const Scenario& scenario) {
+  return scenario.workload.kind == WorkloadKind::decode && scenario.micro_batch() > 1 &&
+         scenario.ring_in_force().exchange == RingExchange::pass_q &&
+         scenario.workload.cached_tokens >= scenario.ring.degree;
+}
+
+void deal_out_sequences(Scenario& layer) {
+  const int ranks = layer.ring.degree;
+  layer.workload.batch = static_cast<int>(ceil_div(layer.micro_batch(), ranks)) * layer.parallel.dp;
+  layer.workload.cached_tokens -= ranks - 1;
+  layer.workload.seq_len = ranks;
+}
+
 // Calls measure(layer, pass, cost) for each pass through each kind of self-attention layer. Other work lies between a
 // layer's two passes, so each has a schedule of its own.
 template <class Measure>
@@ -65,6 +80,7 @@ AttentionCosts attention_costs(const Scenario& scenario, const Measure& measure)
   AttentionCosts costs;
   for (const Mixer mixer : scenario.attention_kinds()) {
     Scenario layer = scenario.in_layer(mixer);
+    if (deals_out_sequences(scenario)) deal_out_sequences(layer);
     for (const Pass pass : passes_in(scenario)) {
       layer.workload.pass = pass == Pass::forward ? Passes::forward : Passes::backward;
       measure(layer, pass, costs[mixer]);
@@ -192,6 +208,12 @@ Prediction summarise(const Scenario& scenario, Engine engine, const Simulation& 
 Prediction predict(const Scenario& scenario, Engine engine) {
   if (!scenario.workload.is_step()) return summarise(scenario, engine, simulate(scenario, engine));
   TimedStep timed = timed_step(scenario, engine);
+  if (deals_out_sequences(scenario) && !scenario.attention_kinds().empty()) {
+    const Scenario layer = scenario.in_costliest_layer();
+    PassSummary& forward = timed.result.passes.front();
+    forward.total_pairs = layer.attention().total_pairs();
+    forward.most.pairs = summary_of(layer, price_ranks(layer), Pass::forward).most.pairs;
+  }
   return completed(std::move(timed.result), scenario, timed.curves_used);
 }
 

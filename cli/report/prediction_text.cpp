@@ -71,6 +71,7 @@ std::string memory_parts(const Memory& memory) {
   Words parts;
   for (MemoryPart part : memory.parts) {
     std::ranges::replace(part.name, '_', ' ');
+    if (part.name.starts_with("kv")) part.name.replace(0, 2, "KV");
     if (part.size > Bytes()) parts.push_back(fmt::format("{} {}", part.name, to_text(part.size)));
   }
   return joined(parts);

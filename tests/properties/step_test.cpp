@@ -1,0 +1,130 @@
+// What must hold of any whole step.
+#include <doctest/doctest.h>
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "sim/predict.hpp"
+#include "tests/support/random.hpp"
+
+namespace seqplan::test {
+namespace {
+
+// Everything divides by the degrees of random_layout(), so that nothing is padded or replicated.
+Settings random_model() {
+  Settings settings{"model.heads=32",
+                    "model.kv_heads=8",
+                    "model.head_dim=64",
+                    "model.hidden=2048",
+                    "model.ffn=8192",
+                    "model.vocab=32000",
+                    "model.window=512",
+                    "model.state_heads=64",
+                    "model.state_groups=8",
+                    "model.state_size=64",
+                    "model.state_head_dim=64",
+                    fmt::format("model.layers={}", between(4, 9)),
+                    "model.pattern=" + one_of({"A", "A", "WA", "3LA", "M-*-"})};
+  if (one_in(2)) {
+    settings = settings + Settings{"model.experts=16", "model.active_experts=2", "model.expert_ffn=1024",
+                                   "model.dense_layers=1", "model.shared_ffn=" + one_of({"0", "1024"})};
+  }
+  if (one_in(4)) settings = settings + Settings{"model.kv_heads=32", "model.kv_rank=256", "model.rope_dim=16"};
+  return settings;
+}
+
+Settings random_work(const std::string& kind) {
+  Settings settings{"workload.kind=" + kind,
+                    "workload.dtype=bf16",
+                    "cluster.nodes=64",
+                    fmt::format("workload.batch={}", 4 * between(1, 3)),
+                    fmt::format("workload.seq_len={}", 1024 * between(1, 64)),
+                    "workload.linear_dtype=" + one_of({"workload", "fp8"})};
+  if (kind == "prefill") settings.push_back(fmt::format("workload.cached_tokens={}", 4096 * between(0, 2)));
+  if (kind == "diffusion") {
+    settings = settings + Settings{"workload.steps=3", "workload.guidance=true", "workload.text_tokens=64",
+                                   "model.pattern=" + one_of({"X", "JS"}), "parallel.cfg=" + one_of({"1", "2"})};
+  }
+  return settings;
+}
+
+Settings random_layout() {
+  Settings settings{"parallel.zero=" + one_of({"0", "1", "2", "3"}), "training.micro_batch=" + one_of({"1", "2"}),
+                    "parallel.pp=" + one_of({"1", "1", "2", "3"}), "parallel.ep=" + one_of({"1", "1", "1", "2", "4"}),
+                    "ring.layout=" + one_of({"zigzag", "contiguous"})};
+  for (const char* key : {"parallel.tp", "parallel.dp", "ulysses.degree", "ring.degree"}) {
+    settings.push_back(fmt::format("{}={}", key, one_of({"1", "2", "4"})));
+  }
+  return settings;
+}
+
+Settings random_step() {
+  return random_model() + random_work(one_of({"training", "training", "prefill", "decode", "diffusion"})) +
+         random_layout() +
+         Settings{"training.recompute=" + one_of({"none", "selective", "full"}),
+                  "software.preset=" + one_of({"seqplan", "seqplan", "ideal"}),
+                  "software.host_cost=" + one_of({"5 us", "100 us"}),
+                  "software.overlaps_tp=" + one_of({"false", "true"})};
+}
+
+bool close(double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b); }
+
+}  // namespace
+
+TEST_CASE("FLOPs are conserved across layouts") {
+  CHECK(counterexample(150, [] {
+          const Settings job = random_model() + random_work("training");
+          const Settings settings = job + random_layout();
+          const Scenario scenario = scenario_if_legal(settings);
+          const Prediction split = predict(scenario, Engine::analytical);
+          const Prediction whole = predict(scenario_with(job), Engine::analytical);
+          expect(close(split.matrix_flops.value(), whole.matrix_flops.value()), "products: " + as_flags(settings));
+          expect(split.passes.front().total_pairs * scenario.parallel.tp ==
+                     whole.passes.front().total_pairs * scenario.training.micro_batch,
+                 "pairs: " + as_flags(settings));
+          expect(close(split.floor.value() * real(split.gpus), whole.floor.value()), "floor: " + as_flags(settings));
+          expect(close(split.mfu * split.time().value() * real(split.gpus), whole.mfu * whole.time().value()),
+                 "MFU: " + as_flags(settings));
+        }) == "");
+}
+
+TEST_CASE("a step's parts add up, and it is never below its floor") {
+  CHECK(counterexample(200, [] {
+          const Settings settings = random_step();
+          const Prediction result =
+              predict(scenario_if_legal(settings), one_in(4) ? Engine::event : Engine::analytical);
+          const Breakdown& time = result.breakdown;
+          Seconds expenses;
+          for (const Expense& expense : result.expenses) {
+            expect(expense.time >= Seconds(), "a negative part: " + as_flags(settings));
+            expenses += expense.time;
+          }
+          Seconds path;
+          for (const PathShare& share : result.critical_path.shares) path += share.time;
+          for (const Seconds sum : {expenses, path, time.compute + time.exposed + time.idle}) {
+            expect(close(sum.value(), time.time.value()), "time: " + as_flags(settings));
+          }
+          Bytes memory;
+          for (const MemoryPart& part : result.memory.parts) memory += part.size;
+          expect(memory == result.memory.peak, "memory: " + as_flags(settings));
+          expect(time.time >= result.floor * (1 - 1e-9), "below the floor: " + as_flags(settings));
+        }) == "");
+}
+
+TEST_CASE("a faster link or GPU never makes a fixed schedule slower") {
+  CHECK(counterexample(300, [] {
+          const Settings settings = one_in(2) ? random_step()
+                                              : random_model() + random_work("attention") + random_mask(1024) +
+                                                    Settings{"workload.seq_len=1024"} +
+                                                    random_options(between(1, 4), between(1, 6));
+          const std::string faster = one_of({"gpu.peak={} TFLOP/s", "gpu.memory_bandwidth={}0 GB/s",
+                                             "intranode.bandwidth={} GB/s", "internode.bandwidth={} Gb/s"});
+          const int rate = between(10, 1000);
+          const Settings before = settings + Settings{fmt::format(fmt::runtime(faster), rate)};
+          const Settings after = before + Settings{fmt::format(fmt::runtime(faster), rate + between(1, rate))};
+          const double ratio = estimate(scenario_if_legal(after)).time / estimate(scenario_if_legal(before)).time;
+          expect(!(ratio > 1 + 1e-9), fmt::format("{} times as long: {}", ratio, as_flags(after)));
+        }) == "");
+}
+
+}  // namespace seqplan::test
