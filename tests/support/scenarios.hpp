@@ -1,6 +1,7 @@
 // Scenarios for tests, written as --set takes them.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,15 @@ Settings operator+(Settings a, const Settings& b);
 // dgx-h100 node.
 Scenario scenario_with(const Settings& settings);
 Schedule schedule_with(const Settings& settings);
+
+// The same as `plan` loads it, with the layout left open.
+Scenario open_scenario_with(const Settings& settings);
+
+// Settings for Llama 3.1 8B's attention, causal, in bf16, over 64k tokens.
+Settings llama_64k();
+
+// The message of the InputError that `action` throws, or "accepted".
+std::string refusal_by(const std::function<void()>& action);
 
 // The message with which scenario_with() refuses them, or "accepted".
 std::string refusal_of(const Settings& settings);

@@ -1,0 +1,177 @@
+#include "model/scenario/presets.hpp"
+
+#include <fmt/format.h>
+
+#include "model/base/text.hpp"
+#include "model/cost/profile.hpp"
+#include "model/scenario/features.hpp"
+#include "model/scenario/load.hpp"
+#include "tests/support/matchers.hpp"
+#include "tests/support/random.hpp"
+
+namespace seqplan::test {
+namespace {
+
+Scenario with_preset(const std::string& table, const std::string& name) {
+  const Settings job{"workload.kind=attention", "workload.seq_len=8k",     "workload.pass=forward",
+                     "cluster.nodes=20",        "cluster.preset=dgx-h100", "model.preset=llama-3.1-8b"};
+  const Settings one_node = name == "cpu" ? Settings{"cluster.nodes=1"} : Settings{};
+  return parse_scenario("", "test.toml", job + one_node + Settings{fmt::format("{}.preset={}", table, name)},
+                        LayoutIs::fixed);
+}
+
+// Four heads without GQA, under a stack. Those for diffusion get no mask and no backward pass.
+Settings under(const std::string& stack, const std::string& layout) {
+  const bool diffusion = stack == "xdit" || stack == "lightx2v" || stack == "maxdiffusion" || stack == "diffusers";
+  return Settings{"model.kv_heads=4", "software.preset=" + stack} +
+         (diffusion ? Settings{"mask.causal=false", "workload.pass=forward"} : Settings{}) + split(layout, ' ');
+}
+
+struct StackCase {
+  std::string stack;
+  std::string layout;
+  std::string says;
+};
+
+TEST_CASE("every preset loads, describes itself and has efficiencies") {
+  for (const auto& [kind, table] : {std::pair{PresetKind::model, "model"},
+                                    {PresetKind::gpu, "gpu"},
+                                    {PresetKind::cluster, "cluster"},
+                                    {PresetKind::software, "software"}}) {
+    for (const std::string& name : preset_names(kind)) {
+      INFO(name);
+      CHECK_FALSE(load_preset(kind, name).about.empty());
+      for (const KernelCurve& curve : built_in_profile(with_preset(table, name)).attention) {
+        CHECK(curve.efficiency > 0.1);
+        CHECK(curve.efficiency <= 1);
+      }
+    }
+  }
+}
+
+TEST_CASE("the presets that scripts rely on keep their names") {
+  const std::vector<std::pair<PresetKind, std::string>> promised{
+      {PresetKind::model, "llama-2-7b llama-3.1-8b llama-3.1-70b llama-3.1-405b qwen3-32b wan2.2-a14b flux.1-dev"},
+      {PresetKind::gpu,
+       "a100-sxm-40 a100-sxm-80 a800 h100-sxm h100-pcie h800 h20 h200 b200 gb200 l20 l40s rtx-4090 rtx-5090 mi300x "
+       "tpu-v6e tpu-v7"},
+      {PresetKind::cluster,
+       "dgx-a100 hgx-a800 dgx-h100 hgx-h800 hgx-h20 dgx-h200 dgx-b200 gb200-nvl72 pcie-l20 pcie-l40s pcie-4090 "
+       "mi300x-8 tpu-v6e-8 cpu"},
+      {PresetKind::software,
+       "seqplan ideal ring-flash-attention yunchang megatron deepspeed torchtitan prime-rl internevo xdit diffusers "
+       "lightx2v maxdiffusion ultraattn"}};
+  for (const auto& [kind, names] : promised) {
+    for (const std::string& name : split(names, ' ')) {
+      INFO(name);
+      CHECK(std::ranges::count(preset_names(kind), name) == 1);
+    }
+  }
+}
+
+TEST_CASE("presets have their datasheets' figures, dense and in one direction") {
+  struct Sheet {
+    std::string cluster;
+    double tflops, link_gb, nic_gbit;
+  };
+  for (const Sheet& sheet : {Sheet{"dgx-a100", 312, 300, 200},
+                             {"dgx-h100", 989, 450, 400},
+                             {"dgx-h200", 989, 450, 400},
+                             {"dgx-b200", 2250, 900, 400}}) {
+    const Scenario scenario = with_preset("cluster", sheet.cluster);
+    INFO(sheet.cluster);
+    CHECK(scenario.gpu.peak.value() == about(sheet.tflops * 1e12, 1e-3));
+    CHECK(scenario.intranode.bandwidth->value() == about(sheet.link_gb * 1e9));
+    CHECK(scenario.internode.bandwidth->value() == about(sheet.nic_gbit * 1e9 / 8));
+  }
+}
+
+TEST_CASE("a stack's rules name only features that exist, and each refusal gives advice") {
+  const Features features = features_of(scenario_with({}));
+  for (const std::string& name : preset_names(PresetKind::software)) {
+    Preset preset = load_preset(PresetKind::software, name);
+    INFO(name);
+    for (const SoftwareRule& refusal : preset.refusals) CHECK(refusal.text == Mentions{"; "});
+    preset.refusals.insert(preset.refusals.end(), preset.flags.begin(), preset.flags.end());
+    for (const SoftwareRule& rule : preset.refusals) {
+      for (const std::string& feature : rule.when) {
+        INFO(feature);
+        CHECK(features.contains(feature.substr(feature.starts_with('!') ? 1 : 0)));
+      }
+    }
+  }
+}
+
+TEST_CASE("a stack's flags leave no placeholder unfilled") {
+  for (const std::string& name : preset_names(PresetKind::software)) {
+    Scenario scenario = scenario_with({});
+    scenario.software.flags = load_preset(PresetKind::software, name).flags;
+    for (SoftwareRule& rule : scenario.software.flags) rule.when.clear();
+    CHECK(listed(stack_flags(scenario)) != Mentions{"{"});
+  }
+}
+
+TEST_CASE("a stack refuses what its source refuses, and names what would work") {
+  const std::vector<StackCase> cases{
+      {"megatron", "ring.degree=4 mask.window=8", "all-gather"},
+      {"megatron", "ring.degree=4 ring.layout=contiguous", "zigzag"},
+      {"megatron", "ulysses.degree=4 model.kv_heads=2", "does not replicate KV heads"},
+      {"megatron", "ulysses.degree=2 ulysses.chunks=2", "ulysses.chunks = 1"},
+      {"deepspeed", "ring.degree=2", "use ulysses.degree"},
+      {"ring-flash-attention", "ulysses.degree=2", "use ring.degree"},
+      {"ring-flash-attention", "ring.degree=2 mask.causal=false", "contiguous"},
+      {"ring-flash-attention", "ring.degree=2 mask.window=8", "all-gather"},
+      {"yunchang", "ring.degree=2 ring.exchange=all-gather", "p2p"},
+      {"torchtitan", "ring.degree=2 ring.exchange=p2p", "all-gather"},
+      {"prime-rl", "ring.degree=2 ring.exchange=p2p", "which it calls ring"},
+      {"prime-rl", "ring.degree=2 ulysses.degree=2", "one of the two degrees"},
+      {"internevo", "ring.degree=4 mask.causal=false", "only with a causal mask"},
+      {"xdit", "ulysses.degree=2 workload.pass=both", "forward"},
+      {"lightx2v", "model.heads=3 model.kv_heads=3 ulysses.degree=3 ulysses.exchange=round-robin", "even"},
+      {"lightx2v", "model.kv_heads=2 ulysses.degree=2 ulysses.merge_qkv=true", "ulysses.merge_qkv = false"},
+      {"lightx2v", "ulysses.degree=2 ulysses.chunks=2 ulysses.exchange=round-robin", "ulysses.chunks = 1"},
+      {"maxdiffusion", "ulysses.degree=3 ulysses.uneven_heads=pad", "does not pad heads"},
+      {"diffusers", "model.heads=28 model.kv_heads=28 ulysses.degree=8 ulysses.uneven_heads=pad", "last rank"},
+  };
+  for (const StackCase& each : cases) {
+    const Settings settings = under(each.stack, each.layout);
+    INFO(as_flags(settings));
+    CHECK(refusal_of(settings) == Mentions{each.stack + " "});
+    CHECK(refusal_of(settings) == Mentions{each.says});
+    CHECK(refusal_of(settings + Settings{"software.preset=seqplan"}) == "accepted");
+  }
+}
+
+TEST_CASE("a layout is spelled in the stack's own flags") {
+  const std::string hybrid = "ulysses.degree=4 ring.degree=2";
+  const std::vector<StackCase> cases{
+      {"megatron", "ring.degree=8", "--context-parallel-size 8 --cp-comm-type p2p"},
+      {"megatron", "ring.degree=8 ring.exchange=all-gather mask.window=8", "--cp-comm-type all_gather"},
+      {"megatron", "ulysses.degree=4", "--context-parallel-size 4 --cp-comm-type a2a"},
+      {"megatron", hybrid,
+       "--context-parallel-size 8 --cp-comm-type a2a+p2p --hierarchical-context-parallel-sizes 4 2"},
+      {"deepspeed", "ulysses.degree=4 model.kv_heads=2", "sequence_parallel_size=4"},
+      {"xdit", hybrid, "--ulysses_degree 4 --ring_degree 2"},
+      {"yunchang", hybrid + " ring.layout=striped", R"(sp_ulysses_degree=4 sp_ring_degree=2 ring_impl_type="strip")"},
+      {"yunchang", hybrid + " parallel.placement=ring-first", "use_ulysses_low=False"},
+      {"torchtitan", "ring.degree=8", "--parallelism.context_parallel_degree 8"},
+      {"prime-rl", "ring.degree=8", "model.cp=8 model.cp_style=ring"},
+      {"prime-rl", "ulysses.degree=4 model.kv_heads=1", "model.cp=4 model.cp_style=ulysses"},
+      {"lightx2v", "ulysses.degree=4 ulysses.exchange=round-robin ulysses.merge_qkv=true ulysses.wire_dtype=fp8",
+       "seq_p_size=4 seq_p_attn_type=ulysses seq_p_a2a_backend=round_robin seq_p_tensor_fusion=true "
+       "seq_p_quant_scheme=fp8"},
+      {"maxdiffusion", "ulysses.degree=2 ring.degree=4 ulysses.chunks=2",
+       "ici_context_parallelism=8 attention=ulysses_ring ulysses_shards=2 ulysses_attention_chunks=2"},
+      {"diffusers", "model.heads=30 model.kv_heads=30 ulysses.degree=8 ulysses.uneven_heads=pad",
+       "ulysses_degree=8 ring_degree=1 ulysses_anything=True"},
+      {"internevo", "ulysses.degree=2 ring.degree=4 ring.inner=2", "head_size=2 context_size=4 window_size=2"},
+      {"ring-flash-attention", "ring.degree=4", "zigzag_ring_flash_attn_func"},
+  };
+  for (const StackCase& each : cases) {
+    const Scenario scenario = scenario_with(under(each.stack, each.layout));
+    CHECK(fmt::format("{}", fmt::join(stack_flags(scenario), " ")) == Mentions{each.says});
+  }
+}
+
+}  // namespace
+}  // namespace seqplan::test
