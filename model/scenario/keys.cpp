@@ -232,6 +232,8 @@ void add_software(const KeysOf<Software>& add) {
   add("software.keeps_kv", &T::keeps_kv, flag(), is("false"), "A ring keeps every KV block until forward ends");
   add("software.gathers_then_loops", &T::gathers_then_loops, flag(), is("false"),
       "After an all-gather, forward runs a kernel and a merge for each block");
+  add("software.narrow_reduce_scatter", &T::narrow_reduce_scatter, flag(), is("false"),
+      "After an all-gather, gradients travel in the workload's dtype unless `ring.grad_dtype` is given");
   add("software.ungrouped_pairs", &T::ungrouped_pairs, flag(), is("false"),
       "The two directions of a round-robin pair run one after the other");
 }

@@ -101,6 +101,8 @@ RingOptions Scenario::ring_in_force() const {
   RingOptions options = ring;
   // Inner rings of one rank leave just the outer ring, which is a plain one.
   if (options.inner == 1 || options.inner == ring.degree) options.inner.reset();
+  if (ring.exchange == RingExchange::all_gather && software.narrow_reduce_scatter && !given.contains("ring.grad_dtype"))
+    options.grad_dtype.reset();
   return options;
 }
 

@@ -74,6 +74,7 @@ struct Software {
   bool drops_hops = true;
   bool keeps_kv = false;
   bool gathers_then_loops = false;
+  bool narrow_reduce_scatter = false;
   bool ungrouped_pairs = false;
   double elementwise_bytes = 0;
   double video_elementwise_bytes = 0;
