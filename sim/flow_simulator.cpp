@@ -78,9 +78,9 @@ class FlowSimulator::Engine {
     std::call_once(once, [] {
       configure();
 #if SIMGRID_VERSION < 33400
-      s4u::Activity::on_completion_cb([](const s4u::Activity& done) { current->arrived(&done); });
+      s4u::Activity::on_completion_cb([](const s4u::Activity& done) { tell_current(&done); });
 #else
-      s4u::Comm::on_completion_cb([](const s4u::Comm& done) { current->arrived(&done); });
+      s4u::Comm::on_completion_cb([](const s4u::Comm& done) { tell_current(&done); });
 #endif
     });
     build_platform(capacities);
@@ -88,6 +88,10 @@ class FlowSimulator::Engine {
     origin_ = s4u::Engine::get_clock();
     current = this;
   }
+
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine() { current = nullptr; }
 
   [[nodiscard]] Seconds now() const { return unit_ * (s4u::Engine::get_clock() - origin_); }
 
@@ -137,6 +141,11 @@ class FlowSimulator::Engine {
       if (auto* actions = model->get_started_action_set(); !actions->empty())
         actions->back().set_sharing_penalty(1.0 / weight);
     }
+  }
+
+  // The callback also fires for simulations that others run in this process.
+  static void tell_current(const s4u::Activity* done) {
+    if (current != nullptr) current->arrived(done);
   }
 
   void arrived(const s4u::Activity* activity) {
