@@ -22,6 +22,15 @@ struct Measure {
   std::string unit;
 };
 
+// Datasheets put a no-break, thin or narrow no-break space before the unit.
+std::string with_plain_spaces(std::string text) {
+  for (const std::string_view space : {"\u00A0", "\u2009", "\u202F"}) {
+    for (std::size_t at = text.find(space); at != std::string::npos; at = text.find(space, at))
+      text.replace(at, space.size(), " ");
+  }
+  return text;
+}
+
 // A finite number, bare or in a string, and whatever follows it there.
 std::optional<Measure> measure_of(const Value& value) {
   Measure measure;
@@ -30,7 +39,7 @@ std::optional<Measure> measure_of(const Value& value) {
   } else if (const auto* floating = value.as<double>()) {
     measure.number = *floating;
   } else if (const auto* typed = value.as<std::string>()) {
-    std::string digits(trimmed(*typed));
+    std::string digits(trimmed(with_plain_spaces(*typed)));
     std::erase(digits, '_');
     const auto [rest, error] = std::from_chars(digits.data(), digits.data() + digits.size(), measure.number);
     if (error != std::errc()) return {};

@@ -70,6 +70,12 @@ TEST_CASE("sizes, rates and times need their units") {
   CHECK_THROWS_AS(readers::duration().read(typed("-5 us")), BadValue);
 }
 
+TEST_CASE("a quantity pasted from a datasheet may have any kind of space") {
+  CHECK(readers::bandwidth().read(typed("450\u00A0GB/s")).value() == about(450e9));
+  CHECK(readers::size(1).read(typed("80\u202FGB\u00A0")).value() == 80'000'000'000);
+  CHECK_THROWS_AS(readers::tokens(1).read(typed("128\u2009000")), BadValue);
+}
+
 TEST_CASE("quantities print with three digits, in the unit that suits them") {
   CHECK(to_text(Seconds(0.01234)) == "12.3 ms");
   CHECK(to_text(Seconds(0.9999)) == "1.00 s");
