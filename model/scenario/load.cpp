@@ -230,6 +230,7 @@ class Loader {
     }
     try {
       apply_topology(scenario_, path_in(*topology));
+      reconcile_with_preset(scenario_, cluster_preset_);
     } catch (const InputError& error) {
       complain(topology->origin, topology->key, error.what());
       unusable_.emplace("cluster.gpus_per_node");

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <tuple>
+
 #include "model/base/error.hpp"
 #include "model/base/files.hpp"
 #include "model/base/text.hpp"
@@ -68,6 +70,50 @@ void apply_pcie(Scenario& scenario, const NodeTopology& node) {
   }
 }
 
+void note_unused_keys(Scenario& scenario) {
+  const std::vector<std::tuple<Fabric, std::string_view, std::vector<std::string_view>>> own_keys{
+      {Fabric::switched, "switch", {"domain", "profile"}},
+      {Fabric::pcie,
+       "pcie",
+       {"p2p", "sockets", "socket_bandwidth", "gpus_per_switch", "gpus_per_bridge", "bridge_bandwidth"}},
+      {Fabric::torus, "torus", {"shape", "wraparound"}}};
+  for (const auto& [fabric, name, keys] : own_keys) {
+    for (const std::string_view key : keys) {
+      if (fabric == scenario.intranode.fabric || !is_given(scenario, fmt::format("intranode.{}", key))) continue;
+      scenario.notes.push_back(
+          fmt::format(R"(intranode.{} has no effect, since it needs intranode.fabric = "{}".)", key, name));
+    }
+  }
+}
+
+void note_kept_nics(Scenario& scenario, const Scenario& usual) {
+  const int gpus = scenario.cluster.gpus_per_node;
+  const bool uses_nics = scenario.cluster.gpus() > domain_size(scenario.cluster, scenario.intranode);
+  const bool kept = usual.internode.nics_per_node && !is_given(scenario, "internode.nics_per_node");
+  if (!uses_nics || !kept || gpus == usual.cluster.gpus_per_node) return;
+  scenario.notes.push_back(fmt::format("A node of {} keeps the {} of {}; set internode.nics_per_node to change that.",
+                                       counted(gpus, "GPU"), counted(*usual.internode.nics_per_node, "NIC"),
+                                       scenario.cluster.preset));
+}
+
+void reconcile_links(Scenario& scenario, const Scenario& usual) {
+  Intranode& fabric = scenario.intranode;
+  const std::string& preset = scenario.cluster.preset;
+  if (!fabric.topology.empty() || is_given(scenario, "intranode.bandwidth")) return;
+  if (fabric.fabric == Fabric::pcie && (usual.intranode.fabric != Fabric::pcie || !fabric.bandwidth)) {
+    fabric.bandwidth = scenario.gpu.pcie_bandwidth;
+    scenario.notes.push_back(fmt::format("Each GPU has its PCIe link of {}.", to_text(*fabric.bandwidth)));
+  } else if (fabric.bandwidth && fabric.fabric != usual.intranode.fabric) {
+    scenario.notes.push_back(
+        fmt::format("The fabric is not {}'s, but keeps its {} for each link; set intranode.bandwidth.", preset,
+                    to_text(*fabric.bandwidth)));
+  } else if (fabric.bandwidth && scenario.gpu.preset != usual.gpu.preset) {
+    scenario.notes.push_back(fmt::format(
+        "The {} GPUs keep the links of {}: {} inside a node. Set intranode.bandwidth or cluster.preset to change them.",
+        scenario.gpu.name, preset, to_text(*fabric.bandwidth)));
+  }
+}
+
 }  // namespace
 
 void apply_topology(Scenario& scenario, const std::filesystem::path& file) {
@@ -90,21 +136,9 @@ void apply_topology(Scenario& scenario, const std::filesystem::path& file) {
 }
 
 void reconcile_with_preset(Scenario& scenario, const Scenario& usual) {
-  Intranode& fabric = scenario.intranode;
-  const std::string& preset = scenario.cluster.preset;
-  if (!fabric.topology.empty() || is_given(scenario, "intranode.bandwidth")) return;
-  if (fabric.fabric == Fabric::pcie && (usual.intranode.fabric != Fabric::pcie || !fabric.bandwidth)) {
-    fabric.bandwidth = scenario.gpu.pcie_bandwidth;
-    scenario.notes.push_back(fmt::format("Each GPU has its PCIe link of {}.", to_text(*fabric.bandwidth)));
-  } else if (fabric.bandwidth && fabric.fabric != usual.intranode.fabric) {
-    scenario.notes.push_back(
-        fmt::format("The fabric is not {}'s, but keeps its {} for each link; set intranode.bandwidth.", preset,
-                    to_text(*fabric.bandwidth)));
-  } else if (fabric.bandwidth && scenario.gpu.preset != usual.gpu.preset) {
-    scenario.notes.push_back(fmt::format(
-        "The {} GPUs keep the links of {}: {} inside a node. Set intranode.bandwidth or cluster.preset to change them.",
-        scenario.gpu.name, preset, to_text(*fabric.bandwidth)));
-  }
+  reconcile_links(scenario, usual);
+  note_unused_keys(scenario);
+  note_kept_nics(scenario, usual);
 }
 
 }  // namespace seqplan

@@ -187,6 +187,16 @@ TEST_CASE("a GPU that keeps another's links gets a note") {
   CHECK(listed(mixed.notes) == Mentions{"keep the links of dgx-h100"});
 }
 
+TEST_CASE("a key of another fabric, and a smaller node that keeps its preset's NICs, get a note") {
+  const auto notes = [](const Settings& settings) { return listed(parsed(llama, settings).notes); };
+  CHECK(notes({"intranode.p2p=false"}) == Mentions{"intranode.p2p has no effect"});
+  CHECK(notes({"intranode.p2p=false", "cluster.preset=pcie-l40s"}).empty());
+  CHECK(notes({"intranode.domain=16", "cluster.preset=pcie-l40s"}) == Mentions{"intranode.domain has no effect"});
+  CHECK(notes({"cluster.gpus_per_node=4", "cluster.nodes=2"}) == Mentions{"4 GPUs keeps the 8 NICs of dgx-h100"});
+  CHECK(notes({"cluster.gpus_per_node=4", "cluster.nodes=2", "internode.nics_per_node=4"}).empty());
+  CHECK(notes({"cluster.gpus_per_node=4"}).empty());
+}
+
 TEST_CASE("the length is padded to a multiple of cp, or of twice that under a zigzag ring") {
   const Settings hybrid{"workload.seq_len=1001", "ulysses.degree=2", "ring.degree=3"};
   CHECK(scenario_with(hybrid).padded_seq_len() == 1008);
