@@ -1,6 +1,7 @@
 #include "sim/candidates.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "model/scenario/keys.hpp"
@@ -45,12 +46,13 @@ class ChoiceList {
   const Scenario& scenario_;
 };
 
-// Powers of two, and a chunk for each head, as far as the heads allow them.
+// Powers of two, and every count that makes equal chunks, as far as the heads allow them.
 std::set<Count> chunk_counts(Scenario scenario) {
   const Count heads_each = ceil_div(scenario.local_heads(), scenario.ulysses.degree);
   std::set<Count> counts;
-  for (Count asked = 1; asked < 2 * heads_each; asked *= 2) {
-    scenario.ulysses.chunks = static_cast<int>(std::min(asked, heads_each));
+  for (unsigned asked = 1; asked <= heads_each; ++asked) {
+    if (heads_each % asked != 0 && !std::has_single_bit(asked)) continue;
+    scenario.ulysses.chunks = static_cast<int>(asked);
     counts.insert(head_chunk_count(scenario));
   }
   return counts;
@@ -102,6 +104,10 @@ std::vector<Choice> choices_of(const Scenario& scenario) {
   list.add("ring.layout", ring.layout, {"zigzag", "contiguous", "striped"}, has_ring);
   list.add("ring.exchange", ring.exchange, {"p2p", "all-gather", "pass-q"}, has_ring);
   list.add("ring.inner", ring.inner.value_or(ring.degree), inner_sizes(scenario));
+  // One head at a time hides the most and needs the least memory, and all at once launch the fewest kernels.
+  const Count kv_heads = scenario.kv_heads_in_ring();
+  list.add("ring.heads_per_gather", ring.heads_per_gather.value_or(kv_heads),
+           has_ring ? std::set<Count>{1, kv_heads} : std::set<Count>{});
   list.add("ulysses.chunks", ulysses.chunks, has_ulysses ? chunk_counts(scenario) : std::set<Count>{});
   list.add("ulysses.merge_qkv", {{ulysses.merge_qkv}, {!ulysses.merge_qkv}}, has_ulysses);
   list.add("ulysses.exchange", ulysses.exchange, {"all-to-all", "round-robin"}, has_ulysses);

@@ -80,6 +80,10 @@ class OptionSearch {
     const RingOptions ring = scenario_.ring_in_force();
     if (ring.inner && ring.exchange != RingExchange::p2p && !scenario_.given.contains("ring.inner")) return;
 
+    // And the heads in a gather multiply only the layouts that gather.
+    const auto gather = std::ranges::find(choices_, "ring.heads_per_gather", &Choice::key) - choices_.begin();
+    if (ring.exchange != RingExchange::all_gather && picks.at(gather) > 0) return;
+
     std::vector<Conflict> conflicts = layout_conflicts(scenario_);
     if (!conflicts.empty()) {
       ++rejected_[conflicts.front().reason];
@@ -111,8 +115,8 @@ class OptionSearch {
 
   // The other options change a rank's kernels only by adding some, so the plainest layout's bound holds for them all.
   Seconds lower_bound() {
-    const auto [bound, is_new] =
-        bounds_.try_emplace({scenario_.ring.layout, scenario_.ring.exchange, scenario_.ulysses.chunks});
+    const auto [bound, is_new] = bounds_.try_emplace(
+        {scenario_.ring.layout, scenario_.ring.exchange, scenario_.ring.heads_per_gather, scenario_.ulysses.chunks});
     if (is_new) {
       Scenario plain = scenario_;
       plain.ring.inner.reset();
@@ -152,7 +156,7 @@ class OptionSearch {
   std::vector<Choice> choices_;
   std::vector<Candidate> legal_;
   std::optional<std::vector<std::size_t>> best_;
-  std::map<std::tuple<RingLayout, RingExchange, int>, Seconds> bounds_;
+  std::map<std::tuple<RingLayout, RingExchange, std::optional<int>, int>, Seconds> bounds_;
   Count best_index_ = 0;
   Count spent_ = 0;
   SplitSearch result_;

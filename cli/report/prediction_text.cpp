@@ -111,6 +111,9 @@ std::string options_of(const Scenario& scenario) {
   const RingOptions ring = scenario.ring_in_force();
   Words words;
   if (ring.degree > 1) add_ring_options(words, ring);
+  if (const int heads = scenario.kv_heads_in_ring();
+      ring.exchange == RingExchange::all_gather && ring.heads_per_gather.value_or(heads) < heads)
+    words.push_back(counted(*ring.heads_per_gather, "KV head") + " at a time");
   if (ring.degree > 1 && ulysses.degree > 1 && scenario.parallel.placement == Placement::ring_first)
     words.emplace_back("ring-first");
   if (const int chunks = head_chunk_count(scenario); chunks > 1) words.push_back(counted(chunks, "chunk"));

@@ -174,6 +174,8 @@ struct Scenario {
   // Of one tensor-parallel rank, which has a copy of a KV head where there are too few to split.
   [[nodiscard]] int local_heads() const { return std::max(1, model.heads / parallel.tp); }
   [[nodiscard]] int local_kv_heads() const { return std::max(1, model.kv_heads / parallel.tp); }
+  // Of those, what Ulysses leaves to each rank.
+  [[nodiscard]] int kv_heads_in_ring() const { return static_cast<int>(ceil_div(local_kv_heads(), ulysses.degree)); }
 
   [[nodiscard]] bool is_causal() const;
   [[nodiscard]] Attention attention() const;

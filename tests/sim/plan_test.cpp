@@ -52,6 +52,7 @@ std::vector<Settings> every_option(int ulysses, int ring, int heads) {
     all = times(all, "ring.layout", {"zigzag", "contiguous", "striped"});
     all = times(all, "ring.exchange", {"p2p", "all-gather", "pass-q"});
     all = times(all, "ring.inner", one_to(ring - 1));
+    all = times(all, "ring.heads_per_gather", {"1", std::to_string(heads)});
   }
   return ulysses > 1 && ring > 1 ? times(all, "parallel.placement", {"ulysses-first", "ring-first"}) : all;
 }
@@ -65,7 +66,8 @@ double best_by_brute_force(const Settings& settings) {
       for (const Settings& layout : every_option(ulysses, ring, open.model.heads)) {
         Scenario scenario = open;
         for (const std::string& setting : layout) assign(scenario, parse_assignment(setting));
-        if (!layout_conflicts(scenario).empty()) continue;
+        const bool repeats = scenario.ring.heads_per_gather == 1 && scenario.ring.exchange != RingExchange::all_gather;
+        if (repeats || !layout_conflicts(scenario).empty()) continue;
         const Prediction result = predict(scenario, Engine::analytical);
         if (result.memory.fits()) best = std::min(best, result.time().value());
       }
@@ -82,11 +84,20 @@ TEST_CASE("plan finds what brute force finds") {
       {"workload.seq_len=8k", "model.kv_heads=2", "cluster.preset=pcie-4090", "mask.causal=false"},
       {"workload.seq_len=256", "workload.cached_tokens=64k", "workload.pass=forward", "model.kv_heads=1"},
       {"workload.seq_len=32k", "mask.window=1k"},
+      {"mask.window=4k", "software.preset=ring-flash-attention"},
   };
   for (const Settings& each : cases) {
     INFO(as_flags(each));
     CHECK(planned(small + each).plans.front().result.time().value() == about(best_by_brute_force(small + each)));
   }
+}
+
+TEST_CASE("plan tries every count of chunks that splits a rank's heads evenly") {
+  std::set<int> counts;
+  for (const Plan& each :
+       planned({"model.heads=20", "model.kv_heads=20", "ulysses.degree=2", "ring.degree=1"}, 100).plans)
+    counts.insert(each.scenario.ulysses.chunks);
+  for (const int even : {1, 2, 5, 10}) CHECK(counts.contains(even));
 }
 
 TEST_CASE("plans come best first from one engine, and their settings give their results again") {
