@@ -213,8 +213,10 @@ TEST_CASE("list describes the presets and the keys") {
 TEST_CASE("every example in the help works on the starter scenario, which pins no layout") {
   const ScratchFolder folder;
   const WorkingFolder inside(folder.path());
-  const std::string starter = invoke({"init"}).output;
+  std::string starter = invoke({"init"}).output;
   for (const std::string table : {"\n[ring]", "\n[ulysses]"}) CHECK(starter != Mentions{table});
+  // Narrow heads keep the example of `run` quick.
+  starter.insert(starter.find("\npreset", starter.find("[model]")), "\nhead_dim = 4");
   static_cast<void>(folder.write("job.toml", starter));
 
   std::set<Arguments> examples;
