@@ -111,6 +111,8 @@ std::vector<Choice> choices_of(const Scenario& scenario) {
   list.add("ulysses.chunks", ulysses.chunks, has_ulysses ? chunk_counts(scenario) : std::set<Count>{});
   list.add("ulysses.merge_qkv", {{ulysses.merge_qkv}, {!ulysses.merge_qkv}}, has_ulysses);
   list.add("ulysses.exchange", ulysses.exchange, {"all-to-all", "round-robin"}, has_ulysses);
+  list.add("ulysses.uneven_heads", ulysses.uneven_heads, {"refuse", "pad"},
+           !heads_divide(scenario.local_heads(), scenario.local_kv_heads(), ulysses.degree));
   return list.choices;
 }
 

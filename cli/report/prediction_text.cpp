@@ -5,6 +5,7 @@
 
 #include "cli/report/prediction.hpp"
 #include "model/base/text.hpp"
+#include "model/scenario/rules.hpp"
 #include "model/strategy/compose.hpp"
 
 namespace seqplan {
@@ -117,6 +118,9 @@ std::string options_of(const Scenario& scenario) {
   if (ring.degree > 1 && ulysses.degree > 1 && scenario.parallel.placement == Placement::ring_first)
     words.emplace_back("ring-first");
   if (const int chunks = head_chunk_count(scenario); chunks > 1) words.push_back(counted(chunks, "chunk"));
+  if (ulysses.uneven_heads == UnevenHeads::pad &&
+      !heads_divide(scenario.local_heads(), scenario.local_kv_heads(), ulysses.degree))
+    words.emplace_back("padded heads");
   if (ulysses.merge_qkv) words.emplace_back("merged QKV");
   if (ulysses.exchange == UlyssesExchange::round_robin) words.emplace_back("round-robin");
   if (ulysses.wire_dtype) words.push_back(fmt::format("{} wire", name_of(*ulysses.wire_dtype)));

@@ -143,6 +143,15 @@ TEST_CASE("plan keeps to what the stack can run, and counts the rest by reason")
   CHECK(refusal_by([] { planned({"software.preset=deepspeed", "ring.degree=2"}); }) == Mentions{"has no ring"});
 }
 
+TEST_CASE("plan pads heads where that is faster, unless it is told to refuse") {
+  // 10 heads are 3 on the busiest of 4 GPUs, but 5 on each of the 2 that divide them.
+  const Settings ten{"software.preset=deepspeed", "model.heads=10", "model.kv_heads=10", "cluster.gpus_per_node=4"};
+  const Plan best = planned(ten).plans.front();
+  CHECK(best.result.gpus == 4);
+  CHECK(refusal_of(job(ten) + settings_of(best)) == "accepted");
+  CHECK(planned(ten + Settings{"ulysses.uneven_heads=refuse"}).plans.front().result.gpus == 2);
+}
+
 TEST_CASE("plan uses FP8 only when asked, however slow the links") {
   const Settings slow{"cluster.preset=pcie-4090", "ring.degree=1", "workload.pass=forward"};
   const Planning exact = planned(slow);
