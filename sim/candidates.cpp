@@ -86,7 +86,8 @@ std::vector<Split> splits_of(const Scenario& scenario) {
     }
     const auto most = static_cast<int>(std::clamp<Count>(available / ulysses, 1, most_ring_ranks));
     for (int ring = 1; ring <= most; ++ring) {
-      if (ring == 1 || ring == most || available % (Count{ulysses} * ring) == 0) splits.push_back({ulysses, ring});
+      const bool largest = ring == most || static_cast<unsigned>(ring) == std::bit_floor(static_cast<unsigned>(most));
+      if (ring == 1 || largest || available % (Count{ulysses} * ring) == 0) splits.push_back({ulysses, ring});
     }
   }
   std::ranges::stable_sort(splits, std::greater<>(),

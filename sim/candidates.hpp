@@ -13,8 +13,8 @@ struct Split {
   int ring = 1;
 };
 
-// Those of the most GPUs first. Besides all of the cluster, it tries every even part of it, and the most that each
-// Ulysses degree can use.
+// Those of the most GPUs first. Besides all of the cluster, it tries every even part of it, and for each Ulysses
+// degree the largest ring and the largest that is a power of two, whose shards fill a kernel's blocks.
 std::vector<Split> splits_of(const Scenario& scenario);
 
 // A key and the values to try, the plainest first.

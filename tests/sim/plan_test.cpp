@@ -165,6 +165,12 @@ TEST_CASE("plan leaves GPUs idle when they would only slow it down") {
   CHECK(planned(ethernet).plans.front().result.gpus == 4);
 }
 
+TEST_CASE("plan tries 64 GPUs of a rack of 72") {
+  const Planning rack =
+      planned({"cluster.preset=gb200-nvl72", "cluster.nodes=18", "software.preset=megatron", "ulysses.degree=8"});
+  CHECK(std::ranges::any_of(rack.plans, [](const Plan& each) { return each.result.gpus == 64; }));
+}
+
 TEST_CASE("only layouts that fit are listed, and if none does, the nearest is named") {
   // One GPU alone holds 1,288 MiB.
   const Settings forward{"software.preset=ideal", "workload.pass=forward", "cluster.gpus_per_node=4"};
