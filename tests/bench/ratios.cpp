@@ -62,6 +62,7 @@ void replay(const Recording& recording) {
       if (source == nullptr) {
         source = zone->create_host(std::to_string(sources.size()), 1)->seal();
         std::vector<s4u::LinkInRoute> route;
+        route.reserve(flow.route.links.size());
         for (const LinkId link : flow.route.links) route.emplace_back(links[link]);
         zone->add_route(source->get_netpoint(), nullptr, nullptr, nullptr, route, false);
       }

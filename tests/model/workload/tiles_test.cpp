@@ -56,7 +56,7 @@ TEST_CASE("tiles hold each unmasked pair once, and no other") {
 }
 
 TEST_CASE("each mask rule allows the pairs that its definition gives") {
-  const std::vector<std::pair<Settings, Count>> masks{
+  const std::vector<std::pair<Settings, int>> masks{
       {{}, 64 * 65 / 2},
       {{"mask.causal=false"}, 64 * 64},
       {{"mask.window=1"}, 64},
