@@ -89,7 +89,8 @@ TEST_CASE("the built-in profile is what the fit gives from the public timings") 
   const auto folder = shared_path("data");
   if (!folder) return;
   const auto rows_of = [&](const std::string& name) { return parse_csv(read_text_file(*folder / name), name); };
-  const Entries fitted = parse_toml(fit_built_in_profile(rows_of("attention.csv"), rows_of("links.csv")), "fit");
+  const Entries fitted =
+      parse_toml(fit_built_in_profile(rows_of("attention.csv"), rows_of("gemm.csv"), rows_of("links.csv")), "fit");
   const Entries built_in = parse_built_in("fitted.toml");
   REQUIRE(fitted.size() == built_in.size());
   for (std::size_t index = 0; index < fitted.size(); ++index) {
