@@ -11,8 +11,8 @@ namespace seqplan {
 namespace {
 
 // Marks among the squared errors, ordered so that the worst copy is the largest.
-constexpr double missing = -1;
-constexpr double non_finite = std::numeric_limits<double>::infinity();
+constexpr double missing_mark = -1;
+constexpr double non_finite_mark = std::numeric_limits<double>::infinity();
 
 // A query with one key has no gradient, so dQ and dK can be 0 or nearly so, while their rounding errors are not.
 // Errors are therefore taken relative to at least this share of the typical norm. With two keys a query it is about
@@ -22,7 +22,7 @@ constexpr double least_share_of_typical_norm = 0.25;
 double squared_error(std::span<const float> values, std::span<const double> expected) {
   double sum = 0;
   for (std::size_t i = 0; i < values.size(); ++i) sum += (values[i] - expected[i]) * (values[i] - expected[i]);
-  if (std::isnan(sum)) return non_finite;
+  if (std::isnan(sum)) return non_finite_mark;
   return sum;
 }
 
@@ -32,7 +32,7 @@ Comparison::Comparison(const Reference& reference, Role role)
     : expected_(reference.outputs.at(role)),
       typical_norm_(reference.typical_norm),
       tensor_(expected_.shape, std::numeric_limits<float>::quiet_NaN()),
-      squared_errors_(expected_.shape.vectors(), missing) {}
+      squared_errors_(expected_.shape.vectors(), missing_mark) {}
 
 void Comparison::add(const Program& program, const View& view, std::span<const float> values) {
   const Shape& shape = expected_.shape;
@@ -47,14 +47,14 @@ void Comparison::add(const Program& program, const View& view, std::span<const f
   });
 }
 
-Count Comparison::missing_vectors() const { return std::ranges::count(squared_errors_, missing); }
-Count Comparison::non_finite_vectors() const { return std::ranges::count(squared_errors_, non_finite); }
+Count Comparison::missing_vectors() const { return std::ranges::count(squared_errors_, missing_mark); }
+Count Comparison::non_finite_vectors() const { return std::ranges::count(squared_errors_, non_finite_mark); }
 
 double Comparison::error() const {
   double sum = 0;
   bool complete = true;
   for (const double squared : squared_errors_) {
-    if (squared == missing || squared == non_finite) {
+    if (squared == missing_mark || squared == non_finite_mark) {
       complete = false;
     } else {
       sum += squared;

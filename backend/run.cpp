@@ -54,7 +54,7 @@ RunResult run_on_cpu(const Attention& attention, const std::vector<Program>& pro
   Tensors inputs = random_inputs(attention, seed);
 
   // A rank reads its peers' memory, so the devices outlive all threads, even when one fails.
-  Fabric fabric(ranks);
+  ThreadFabric fabric(ranks);
   std::deque<CpuDevice> devices;
   for (int rank = 0; rank < ranks; ++rank) devices.emplace_back(fabric, rank);
   std::vector<Execution> executions(ranks);

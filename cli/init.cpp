@@ -10,8 +10,7 @@ format = 1
 preset = "llama-3.1-8b"  # see `seqplan list models`, or give heads, kv_heads and head_dim
 
 [workload]
-kind = "attention"  # one layer's attention, without its projections
-pass = "both"       # or "forward", "backward"
+kind = "attention"  # one layer's attention; or a whole step: "training", "prefill", "decode", "diffusion"
 seq_len = "128k"    # k is 1024 tokens, and M is 1024 k
 batch = 1
 

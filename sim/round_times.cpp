@@ -1,6 +1,7 @@
 #include "sim/round_times.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <stdexcept>
 
 namespace seqplan {
@@ -26,6 +27,16 @@ struct Movement {
   std::vector<Flow> flows;
   Seconds time;
 };
+
+void time_together(std::vector<std::vector<Movement>>& sent_by, std::span<const Bandwidth> capacities) {
+  LinkLoads loads;
+  for (const Movement& movement : std::views::join(sent_by)) {
+    for (const Flow& flow : movement.flows) loads.add(flow);
+  }
+  for (Movement& movement : std::views::join(sent_by)) {
+    for (const Flow& flow : movement.flows) movement.time = std::max(movement.time, loads.time_of(flow, capacities));
+  }
+}
 
 }  // namespace
 
@@ -60,7 +71,7 @@ RoundTimes::Times RoundTimes::compute(const Round& round) {
   };
 
   std::vector<std::vector<Movement>> sent_by(ranks_.group_size());
-  LinkLoads loads;
+
   for_each_rank([&](int rank, const Task& task) {
     if (task.is_collective() && group_of(rank, task).first == rank) {
       sent_by[rank].push_back({rank, links_.flows(task.pattern, group_of(rank, task), task.part)});
@@ -69,16 +80,8 @@ RoundTimes::Times RoundTimes::compute(const Round& round) {
       send.peer = classes.peer_of(rank, send.peer);
       sent_by[rank].push_back({send.peer, {links_.flow(rank, send, task.group.size)}});
     }
-    for (const Movement& movement : sent_by[rank]) {
-      for (const Flow& flow : movement.flows) loads.add(flow);
-    }
   });
-  for (std::vector<Movement>& movements : sent_by) {
-    for (Movement& movement : movements) {
-      for (const Flow& flow : movement.flows)
-        movement.time = std::max(movement.time, loads.time_of(flow, links_.capacities()));
-    }
-  }
+  time_together(sent_by, links_.capacities());
 
   Times times(round.size());
   for_each_rank([&](int rank, const Task& task) {

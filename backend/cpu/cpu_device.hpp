@@ -12,7 +12,7 @@ namespace seqplan {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(Fabric& fabric, int rank) : fabric_(fabric), rank_(rank) {}
+  CpuDevice(ThreadFabric& fabric, int rank) : fabric_(fabric), rank_(rank) {}
 
   // The slots, and about the most that any one step holds beside them.
   static Bytes memory_for(const Program& program);
@@ -35,7 +35,7 @@ class CpuDevice final : public Device {
   void barrier() override { fabric_.barrier(rank_); }
 
  private:
-  Fabric& fabric_;
+  ThreadFabric& fabric_;
   int rank_;
   std::optional<Memory> memory_;
 };

@@ -57,7 +57,7 @@ void sum_into(Memory& memory, const View& view, std::span<const Parcel> shares) 
   }
 }
 
-Tally reduce_scatter(Memory& memory, Fabric& fabric, int rank, const Exchange& exchange, Stream channel) {
+Tally reduce_scatter(Memory& memory, ThreadFabric& fabric, int rank, const Exchange& exchange, Stream channel) {
   const Group& group = exchange.group;
   Transfer transfer{channel, exchange.pattern, for_members(memory, group, exchange.sends, true),
                     for_members(memory, group, exchange.receives, false)};
@@ -74,7 +74,7 @@ Tally reduce_scatter(Memory& memory, Fabric& fabric, int rank, const Exchange& e
 
 }  // namespace
 
-Tally run_exchange(Memory& memory, Fabric& fabric, int rank, const Exchange& exchange, Stream channel) {
+Tally run_exchange(Memory& memory, ThreadFabric& fabric, int rank, const Exchange& exchange, Stream channel) {
   const Pattern pattern = exchange.pattern;
   if (pattern == Pattern::send_receive) {
     return fabric.transfer(rank,

@@ -23,9 +23,9 @@ Bytes traffic(int rank, int ranks, const std::vector<Parcel>& parcels) {
 
 }  // namespace
 
-Fabric::Fabric(int ranks) : ranks_(ranks), running_(ranks) {}
+ThreadFabric::ThreadFabric(int ranks) : ranks_(ranks), running_(ranks) {}
 
-Tally Fabric::transfer(int rank, const Transfer& transfer) {
+Tally ThreadFabric::transfer(int rank, const Transfer& transfer) {
   const Tally moved{.sent = traffic(rank, ranks(), transfer.sends),
                     .received = traffic(rank, ranks(), transfer.receives)};
   Awaited awaited;
@@ -59,7 +59,7 @@ Tally Fabric::transfer(int rank, const Transfer& transfer) {
 }
 
 // Empty messages to rank 0 and back, on the one stream that is no channel.
-void Fabric::barrier(int rank) {
+void ThreadFabric::barrier(int rank) {
   if (rank != 0) {
     transfer(rank, {.sends = {{0}}, .receives = {{0}}});
     return;
@@ -70,24 +70,24 @@ void Fabric::barrier(int rank) {
   transfer(rank, {.sends = others});
 }
 
-void Fabric::leave() {
+void ThreadFabric::leave() {
   const std::scoped_lock lock(mutex_);
   stop_running();
 }
 
-bool Fabric::abort() {
+bool ThreadFabric::abort() {
   const std::scoped_lock lock(mutex_);
   const bool is_cause = state_ != State::aborted;
   end(State::aborted);
   return is_cause;
 }
 
-void Fabric::throw_if_ended() {
+void ThreadFabric::throw_if_ended() {
   const std::scoped_lock lock(mutex_);
   if (state_ != State::running) throw std::runtime_error(stopped_by_another_rank);
 }
 
-void Fabric::receive(const Offer& offer, Pattern pattern, Awaited& awaited, std::unique_lock<std::mutex>& lock) {
+void ThreadFabric::receive(const Offer& offer, Pattern pattern, Awaited& awaited, std::unique_lock<std::mutex>& lock) {
   auto& from_sender = awaited.at(offer.sender);
   const std::span<std::byte> into = from_sender.front();
   from_sender.pop_front();
@@ -108,25 +108,25 @@ void Fabric::receive(const Offer& offer, Pattern pattern, Awaited& awaited, std:
   if (--sender.untaken_sends == 0) wake(sender);
 }
 
-void Fabric::block(Rank& rank, std::unique_lock<std::mutex>& lock) {
+void ThreadFabric::block(Rank& rank, std::unique_lock<std::mutex>& lock) {
   rank.blocked = true;
   stop_running();
   rank.woken.wait(lock, [&] { return !rank.blocked; });
 }
 
 // The rank counts as running from now, not from when its thread gets a core, so a slow wake-up is no deadlock.
-void Fabric::wake(Rank& rank) {
+void ThreadFabric::wake(Rank& rank) {
   if (!rank.blocked) return;
   rank.blocked = false;
   ++running_;
   rank.woken.notify_one();
 }
 
-void Fabric::stop_running() {
+void ThreadFabric::stop_running() {
   if (--running_ == 0 && std::ranges::any_of(ranks_, &Rank::blocked)) end(State::deadlocked);
 }
 
-void Fabric::end(State state) {
+void ThreadFabric::end(State state) {
   if (state_ == State::running) state_ = state;
   for (Rank& rank : ranks_) wake(rank);
 }

@@ -28,9 +28,9 @@ struct Transfer {
   std::vector<Parcel> receives;
 };
 
-class Fabric {
+class ThreadFabric {
  public:
-  explicit Fabric(int ranks);
+  explicit ThreadFabric(int ranks);
 
   [[nodiscard]] int ranks() const { return static_cast<int>(ranks_.size()); }
 

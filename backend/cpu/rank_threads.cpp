@@ -31,7 +31,7 @@ void throw_if_any(const std::vector<std::exception_ptr>& failures) {
 
 }  // namespace
 
-void run_rank_threads(Fabric& fabric, const std::function<void(int rank)>& work) {
+void run_rank_threads(ThreadFabric& fabric, const std::function<void(int rank)>& work) {
   std::vector<std::exception_ptr> failures(fabric.ranks());
   const auto run_rank = [&](int rank) {
     try {

@@ -12,7 +12,7 @@
 namespace seqplan {
 namespace {
 
-constexpr Count most_operations = 2'000'000;
+constexpr Count most_traced_operations = 2'000'000;
 constexpr int host_track = stream_count;
 
 // Written by hand, since a JSON tree of millions of events takes gigabytes. Every name is a literal of ours.
@@ -57,10 +57,10 @@ class Events {
 }  // namespace
 
 std::string perfetto_trace(const Scenario& scenario, Engine engine) {
-  if (const Count operations = operations_to_time(scenario, Engine::event); operations > most_operations) {
+  if (const Count operations = operations_to_time(scenario, Engine::event); operations > most_traced_operations) {
     throw InputError(
         fmt::format("--trace: this layout has about {} operations, and a trace holds at most {}; trace a smaller ring",
-                    with_commas(operations), with_commas(most_operations)));
+                    with_commas(operations), with_commas(most_traced_operations)));
   }
   const Simulation simulation = simulate(scenario, engine, Ranks::all);
   std::set<std::pair<int, int>> critical;

@@ -6,11 +6,11 @@ namespace seqplan::checking {
 namespace {
 
 Cell sum_of(const Cell& a, const Cell& b, Contributions& contributions) {
-  using State = Cell::State;
-  if (a.state == State::zeros) return b;
-  if (b.state == State::zeros) return a;
-  if (a.state != State::value || b.state != State::value || a.label != b.label) return {.state = State::mixed};
-  return {.label = a.label, .set = contributions.sum(a.set, b.set), .state = State::value};
+  if (a.state == Cell::State::zeros) return b;
+  if (b.state == Cell::State::zeros) return a;
+  if (a.state != Cell::State::value || b.state != Cell::State::value || a.label != b.label)
+    return {.state = Cell::State::mixed};
+  return {.label = a.label, .set = contributions.sum(a.set, b.set), .state = Cell::State::value};
 }
 
 // The batch lies between rows and heads, so it stays in place only if both sides have as many heads in a group.

@@ -11,28 +11,25 @@ namespace {
 
 using Conflicts = std::vector<Conflict>;
 
-void add(Conflicts& found, std::vector<std::string_view> keys, std::string message) {
-  found.push_back({"bad scenario", std::move(keys), std::move(message)});
-}
-
 void check_shape(const Scenario& scenario, Conflicts& found) {
   const ModelShape& model = scenario.model;
   const Workload& workload = scenario.workload;
   if (model.heads % model.kv_heads != 0) {
-    add(found, {"model.kv_heads", "model.heads"},
-        fmt::format("{} query heads cannot share {} KV heads evenly; model.kv_heads may be {}", model.heads,
-                    model.kv_heads, divisors_of(model.heads)));
+    add_job_fault(found, {"model.kv_heads", "model.heads"},
+                  fmt::format("{} query heads cannot share {} KV heads evenly; model.kv_heads may be {}", model.heads,
+                              model.kv_heads, divisors_of(model.heads)));
   }
   if (model.heads % model.window_kv_heads.value_or(1) != 0) {
-    add(found, {"model.window_kv_heads", "model.heads"},
-        fmt::format("{} query heads cannot share {} KV heads evenly; model.window_kv_heads may be {}", model.heads,
-                    *model.window_kv_heads, divisors_of(model.heads)));
+    add_job_fault(found, {"model.window_kv_heads", "model.heads"},
+                  fmt::format("{} query heads cannot share {} KV heads evenly; model.window_kv_heads may be {}",
+                              model.heads, *model.window_kv_heads, divisors_of(model.heads)));
   }
   // Pairs and bytes are exact 64-bit counts.
   const double queries = real(workload.seq_len + workload.text_tokens);
   const double vectors = (queries + real(workload.cached_tokens)) * model.heads * workload.batch;
   if (vectors * queries > 0x1p62 || vectors * std::max(model.head_dim, model.v_head_dim) > 0x1p48) {
-    add(found, {"workload.seq_len", "workload.batch", "workload.cached_tokens", "model.heads"},
+    add_job_fault(
+        found, {"workload.seq_len", "workload.batch", "workload.cached_tokens", "model.heads"},
         "the job has over 2^62 query-key pairs or 2^48 elements in a tensor; shorten the sequence or the batch");
   }
 }
@@ -42,20 +39,23 @@ void check_mask(const Scenario& scenario, Conflicts& found) {
   const MaskRules& mask = scenario.mask;
   const Count length = scenario.workload.cached_tokens + scenario.workload.seq_len;
   if (!mask.documents.empty() && mask.document_length) {
-    add(found, {"mask.document_length", "mask.documents"}, "give mask.documents or mask.document_length, not both");
+    add_job_fault(found, {"mask.document_length", "mask.documents"},
+                  "give mask.documents or mask.document_length, not both");
   }
   const Count packed = std::accumulate(mask.documents.begin(), mask.documents.end(), Count{0});
   if (!mask.documents.empty() && packed != length) {
-    add(found, {"mask.documents", "workload.seq_len", "workload.cached_tokens"},
+    add_job_fault(
+        found, {"mask.documents", "workload.seq_len", "workload.cached_tokens"},
         fmt::format("the documents add up to {} tokens, but must add up to the sequence's {}{}", with_commas(packed),
                     with_commas(length), scenario.workload.cached_tokens > 0 ? ", cached tokens included" : ""));
   }
   if (mask.document_length && length / *mask.document_length > most_documents) {
-    add(found, {"mask.document_length", "workload.seq_len"},
-        fmt::format("that makes over {} documents; use longer ones", with_commas(most_documents)));
+    add_job_fault(found, {"mask.document_length", "workload.seq_len"},
+                  fmt::format("that makes over {} documents; use longer ones", with_commas(most_documents)));
   }
   if (!mask.blocks.empty() && std::max(std::ssize(mask.blocks), std::ssize(mask.blocks.front())) > length) {
-    add(found, {"mask.blocks", "workload.seq_len"},
+    add_job_fault(
+        found, {"mask.blocks", "workload.seq_len"},
         fmt::format("the table has more blocks than the sequence's {}; use a coarser one", counted(length, "token")));
   }
 }
@@ -64,12 +64,12 @@ void check_pcie(const Scenario& scenario, Conflicts& found) {
   const Intranode& node = scenario.intranode;
   const int gpus = scenario.cluster.gpus_per_node;
   if (node.sockets > 1 && gpus > 1 && !node.socket_bandwidth) {
-    add(found, {"intranode.sockets", "intranode.socket_bandwidth"},
-        fmt::format(R"({} sockets need intranode.socket_bandwidth, such as "67 GB/s")", node.sockets));
+    add_job_fault(found, {"intranode.sockets", "intranode.socket_bandwidth"},
+                  fmt::format(R"({} sockets need intranode.socket_bandwidth, such as "67 GB/s")", node.sockets));
   }
   if (node.gpus_per_bridge > 1 && !node.bridge_bandwidth) {
-    add(found, {"intranode.gpus_per_bridge", "intranode.bridge_bandwidth"},
-        R"(NVLink bridges need intranode.bridge_bandwidth, such as "300 GB/s")");
+    add_job_fault(found, {"intranode.gpus_per_bridge", "intranode.bridge_bandwidth"},
+                  R"(NVLink bridges need intranode.bridge_bandwidth, such as "300 GB/s")");
   }
 }
 
@@ -78,41 +78,43 @@ void check_fabric(const Scenario& scenario, Conflicts& found) {
   const int gpus = scenario.cluster.gpus_per_node;
   const int domain = domain_size(scenario.cluster, node);
   if (domain > 1 && !node.bandwidth) {
-    add(found, {"intranode.bandwidth", "cluster.gpus_per_node"},
-        R"(GPUs in one node need intranode.bandwidth, such as "450 GB/s", or a cluster.preset)");
+    add_job_fault(found, {"intranode.bandwidth", "cluster.gpus_per_node"},
+                  R"(GPUs in one node need intranode.bandwidth, such as "450 GB/s", or a cluster.preset)");
   }
   if (node.fabric == Fabric::pcie) check_pcie(scenario, found);
   if (domain % gpus != 0 && gpus % domain != 0) {
-    add(found, {node.fabric == Fabric::torus ? "intranode.shape" : "intranode.domain", "cluster.gpus_per_node"},
-        fmt::format("a fabric of {} GPUs is neither a whole number of nodes of {} nor an even part of one", domain,
-                    gpus));
+    add_job_fault(found,
+                  {node.fabric == Fabric::torus ? "intranode.shape" : "intranode.domain", "cluster.gpus_per_node"},
+                  fmt::format("a fabric of {} GPUs is neither a whole number of nodes of {} nor an even part of one",
+                              domain, gpus));
   }
   constexpr int largest_torus = 1 << 14;
   if (node.fabric == Fabric::torus && (domain > largest_torus || node.shape.size() > 6)) {
-    add(found, {"intranode.shape"},
-        fmt::format("a torus has at most 6 sides and {} chips", with_commas(largest_torus)));
+    add_job_fault(found, {"intranode.shape"},
+                  fmt::format("a torus has at most 6 sides and {} chips", with_commas(largest_torus)));
   }
   constexpr int largest_mesh = 64;
   if (node.fabric == Fabric::mesh && gpus > largest_mesh) {
-    add(found, {"intranode.fabric", "cluster.gpus_per_node"},
-        fmt::format("a full mesh has at most {} GPUs", largest_mesh));
+    add_job_fault(found, {"intranode.fabric", "cluster.gpus_per_node"},
+                  fmt::format("a full mesh has at most {} GPUs", largest_mesh));
   }
 }
 
 void check_network(const Scenario& scenario, Conflicts& found) {
   const Internode& network = scenario.internode;
   if (scenario.cluster.gpus() > most_gpus) {
-    add(found, {"cluster.nodes", "cluster.gpus_per_node"},
-        fmt::format("that makes {} GPUs, and the most is {}", with_commas(scenario.cluster.gpus()),
-                    with_commas(most_gpus)));
+    add_job_fault(found, {"cluster.nodes", "cluster.gpus_per_node"},
+                  fmt::format("that makes {} GPUs, and the most is {}", with_commas(scenario.cluster.gpus()),
+                              with_commas(most_gpus)));
   }
   if (scenario.cluster.gpus() > domain_size(scenario.cluster, scenario.intranode) && !network.bandwidth) {
-    add(found, {"internode.bandwidth", "cluster.nodes", "cluster.gpus_per_node"},
+    add_job_fault(
+        found, {"internode.bandwidth", "cluster.nodes", "cluster.gpus_per_node"},
         R"(these GPUs are not all on one fabric, so they need internode.bandwidth for each NIC, such as "400 Gb/s")");
   }
   if (network.oversubscription > 1 && !network.nodes_per_leaf) {
-    add(found, {"internode.oversubscription", "internode.nodes_per_leaf"},
-        "only traffic between leaf switches is oversubscribed, so give internode.nodes_per_leaf too");
+    add_job_fault(found, {"internode.oversubscription", "internode.nodes_per_leaf"},
+                  "only traffic between leaf switches is oversubscribed, so give internode.nodes_per_leaf too");
   }
 }
 

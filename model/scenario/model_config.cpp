@@ -238,7 +238,7 @@ class ConfigReader {
     set_unless_zero("model.state_head_dim", number({"linear_value_head_dim", "mamba_head_dim"}));
   }
 
-  std::string letters_of(const Json& types, Count layers) const {
+  [[nodiscard]] std::string letters_of(const Json& types, Count layers) const {
     if (!types.is_array() || std::ssize(types) < layers) refuse_field(types, "a list with an entry for each layer");
     const std::map<Json, char> letters{{"full_attention", 'A'}, {"sliding_attention", 'W'}, {"linear_attention", 'L'}};
     std::string pattern;

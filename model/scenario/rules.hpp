@@ -15,6 +15,10 @@ struct Conflict {
   std::string message;                 // what is wrong, and what would work
 };
 
+inline void add_job_fault(std::vector<Conflict>& found, std::vector<std::string_view> keys, std::string message) {
+  found.push_back({"bad scenario", std::move(keys), std::move(message)});
+}
+
 // Faults of the job or the cluster, which no layout can mend.
 std::vector<Conflict> job_conflicts(const Scenario& scenario);
 

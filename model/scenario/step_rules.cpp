@@ -9,16 +9,12 @@ namespace {
 
 using Conflicts = std::vector<Conflict>;
 
-void add(Conflicts& found, std::vector<std::string_view> keys, std::string message) {
-  found.push_back({"bad scenario", std::move(keys), std::move(message)});
-}
-
 void check_complete(const Scenario& scenario, Conflicts& found) {
   const ModelShape& model = scenario.model;
   const auto need = [&](bool needed, std::string_view key, Count value, std::string_view who) {
     if (needed && value == 0) {
-      add(found, {key, "model.preset", "model.config"},
-          fmt::format("{} needs {}; give it, or a model.preset", who, key));
+      add_job_fault(found, {key, "model.preset", "model.config"},
+                    fmt::format("{} needs {}; give it, or a model.preset", who, key));
     }
   };
   const std::string kind = fmt::format("kind {}", name_of(scenario.workload.kind));
@@ -42,34 +38,36 @@ void check_complete(const Scenario& scenario, Conflicts& found) {
 
 void check_model(const ModelShape& model, Conflicts& found) {
   if (model.active_experts > model.experts) {
-    add(found, {"model.active_experts", "model.experts"},
-        fmt::format("a token cannot use {} of {}", model.active_experts, counted(model.experts, "expert")));
+    add_job_fault(found, {"model.active_experts", "model.experts"},
+                  fmt::format("a token cannot use {} of {}", model.active_experts, counted(model.experts, "expert")));
   }
   if (model.kv_rank > 0 && (model.kv_heads != model.heads || model.rope_dim >= model.head_dim)) {
-    add(found, {"model.kv_heads", "model.rope_dim", "model.kv_rank", "model.heads", "model.head_dim"},
-        "latent attention has a KV head for each query head, and model.head_dim includes model.rope_dim");
+    add_job_fault(found, {"model.kv_heads", "model.rope_dim", "model.kv_rank", "model.heads", "model.head_dim"},
+                  "latent attention has a KV head for each query head, and model.head_dim includes model.rope_dim");
   }
   // Sizes are exact 64-bit counts of bytes.
   const double widest = std::max({real(model.ffn), real(model.experts) * model.expert_ffn + model.shared_ffn,
                                   real(model.heads) * std::max(model.head_dim, model.v_head_dim), real(model.hidden),
                                   real(model.state_heads) * std::max(model.state_head_dim, model.state_size)});
   if (widest * model.hidden * model.layers > 0x1p48) {
-    add(found, {"model.hidden", "model.layers", "model.ffn", "model.experts"}, "the model has over 2^48 parameters");
+    add_job_fault(found, {"model.hidden", "model.layers", "model.ffn", "model.experts"},
+                  "the model has over 2^48 parameters");
   }
 }
 
 void check_kind(const Scenario& scenario, Conflicts& found) {
   const Workload& workload = scenario.workload;
   if (workload.cached_tokens > 0 && !workload.has_kv_cache()) {
-    add(found, {"workload.cached_tokens", "workload.kind"},
-        fmt::format("kind {} has no KV cache; leave workload.cached_tokens out", name_of(workload.kind)));
+    add_job_fault(found, {"workload.cached_tokens", "workload.kind"},
+                  fmt::format("kind {} has no KV cache; leave workload.cached_tokens out", name_of(workload.kind)));
   }
   if (workload.has_kv_cache() && scenario.model.is_denoiser()) {
-    add(found, {"workload.kind", "model.preset", "model.config", "model.pattern"},
-        R"(a diffusion transformer has no prefill or decode; set workload.kind = "diffusion")");
+    add_job_fault(found, {"workload.kind", "model.preset", "model.config", "model.pattern"},
+                  R"(a diffusion transformer has no prefill or decode; set workload.kind = "diffusion")");
   }
   if (workload.linear_dtype == Dtype::fp8 && !scenario.gpu.peak_fp8) {
-    add(found, {"workload.linear_dtype", "gpu.preset", "cluster.preset", "gpu.peak_fp8"},
+    add_job_fault(
+        found, {"workload.linear_dtype", "gpu.preset", "cluster.preset", "gpu.peak_fp8"},
         fmt::format("the {} has no FP8 matrix products; leave workload.linear_dtype out, or give gpu.peak_fp8",
                     scenario.gpu.name));
   }
@@ -135,7 +133,7 @@ void check_states(const Scenario& scenario, Conflicts& found) {
 std::vector<Conflict> step_conflicts(const Scenario& scenario) {
   Conflicts found;
   if (scenario.model.has(Mixer::window) && scenario.model.window == 0) {
-    add(found, {"model.window", "model.pattern"}, "the pattern has W layers, which need model.window");
+    add_job_fault(found, {"model.window", "model.pattern"}, "the pattern has W layers, which need model.window");
   }
   if (!scenario.workload.is_step()) return found;
   check_complete(scenario, found);

@@ -8,7 +8,7 @@
 namespace seqplan {
 namespace {
 
-void note_unused_keys(Scenario& scenario) {
+void note_keys_of_other_kinds(Scenario& scenario) {
   const Workload& workload = scenario.workload;
   const bool step = workload.is_step();
   const bool denoises = workload.kind == WorkloadKind::diffusion;
@@ -76,7 +76,7 @@ std::vector<Conflict> count_visual_tokens(Scenario& scenario, bool replaces_leng
 
 void settle_workload(Scenario& scenario) {
   Workload& workload = scenario.workload;
-  note_unused_keys(scenario);
+  note_keys_of_other_kinds(scenario);
   if (workload.is_step()) workload.pass = workload.trains() ? Passes::both : Passes::forward;
   if (workload.kind == WorkloadKind::decode && workload.seq_len > 1) {
     workload.cached_tokens += std::exchange(workload.seq_len, 1) - 1;

@@ -76,6 +76,8 @@ Breakdown Ledger::breakdown() const {
     if (expense.activity == Activity::communication) sum.exposed += expense.time;
     if (expense.activity == Activity::idle) sum.idle += expense.time;
   }
+  // The rest ran while the GPU waited for the host.
+  sum.hidden = std::min(sum.hidden, sum.compute);
   return sum;
 }
 

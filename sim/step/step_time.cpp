@@ -69,13 +69,13 @@ class StepTimer {
     return ledger;
   }
 
-  // One layer's exchange runs beside another's kernels, where attention's own exchanges leave the links free. The
-  // first or last layer's has nothing beside it.
+  // One layer's exchange runs beside another's kernels and host calls, where attention's own exchanges leave the links
+  // free. The first or last layer's has nothing beside it.
   [[nodiscard]] Cover cover_of(const Ledger& pass, const StageWeights& weights, const Traffic& traffic) const {
     const Breakdown time = pass.breakdown();
     const double slowdown = costs_.profile().slowdown_beside_exchange;
     const Seconds all_but_one = traffic.time * (weights.layers() / (weights.layers() + 1.0)) / (1 + slowdown);
-    return {std::min(time.compute - time.hidden, all_but_one), slowdown};
+    return {std::min(time.time - time.exposed - time.hidden, all_but_one), slowdown};
   }
 
   void add_gather(Ledger& into, const Ledger& beside, const StageWeights& weights) {

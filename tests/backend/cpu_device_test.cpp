@@ -33,7 +33,7 @@ TEST_CASE("new memory is NaN in every dtype") {
   for (const Dtype dtype : {Dtype::fp32, Dtype::fp16, Dtype::bf16, Dtype::fp8}) {
     OneRank rank;
     const View view = rank.buffer(Role::q, {0}, {{0, 1}}, dtype);
-    Fabric fabric(1);
+    ThreadFabric fabric(1);
     CpuDevice device(fabric, 0);
     device.allocate(rank.program());
     CHECK(std::isnan(device.load(view).front()));
@@ -46,7 +46,7 @@ TEST_CASE("a copy goes by labels, and sums only gradients") {
     const View first = rank.buffer(role, {1, 1, blank}, {{4, 1}, TokenRun::padding(1)});
     const View second = rank.buffer(role, {0, 1}, {{2, 2, 2}});
     const View to = rank.buffer(role, {1, 0, blank}, {{2, 3}, TokenRun::padding(1)}, Dtype::bf16, 3);
-    Fabric fabric(1);
+    ThreadFabric fabric(1);
     CpuDevice device(fabric, 0);
     device.allocate(rank.program());
     device.store(first, Values{1, 2, 99, 99, 99, 99});
@@ -65,7 +65,7 @@ TEST_CASE("padding heads and rows without keys give zeros and a log-sum-exp of -
   const AttendBackward all{of_queries(Role::q),  of_keys(Role::k),      of_keys(Role::v),
                            of_queries(Role::o),  of_queries(Role::lse), of_queries(Role::d_o),
                            of_queries(Role::dq), of_keys(Role::dk),     of_keys(Role::dv)};
-  Fabric fabric(1);
+  ThreadFabric fabric(1);
   CpuDevice device(fabric, 0);
   device.allocate(rank.program());
   // Only query 1 sees a key, which is key 1. The rest stays NaN.
@@ -91,7 +91,7 @@ Values exchanged(Pattern pattern, Count sent_rows, Count received_rows, Dtype dt
   OneRank rank;
   const View send = rank.buffer(Role::dk, {0}, {{0, sent_rows}}, dtype);
   const View receive = rank.buffer(Role::dk, {0}, {{0, received_rows}}, dtype);
-  Fabric fabric(3);
+  ThreadFabric fabric(3);
   std::array devices{CpuDevice(fabric, 0), CpuDevice(fabric, 1), CpuDevice(fabric, 2)};
   std::array<Tally, 3> moved;
   run_rank_threads(fabric, [&](int r) {

@@ -12,8 +12,8 @@ namespace {
 
 Parcel parcel(int peer, int& value) { return {peer, std::as_writable_bytes(std::span(&value, 1))}; }
 
-void run_ranks(int ranks, const std::function<void(Fabric& fabric, int rank)>& work) {
-  Fabric fabric(ranks);
+void run_ranks(int ranks, const std::function<void(ThreadFabric& fabric, int rank)>& work) {
+  ThreadFabric fabric(ranks);
   run_rank_threads(fabric, [&](int rank) { work(fabric, rank); });
 }
 
@@ -21,7 +21,7 @@ TEST_CASE("messages between two ranks match in order, and one to itself is no tr
   std::array sent{1, 2, 3};
   std::array received{0, 0, 0};
   Tally moved;
-  run_ranks(2, [&](Fabric& fabric, int rank) {
+  run_ranks(2, [&](ThreadFabric& fabric, int rank) {
     if (rank == 0) {
       moved = fabric.transfer(0, {.sends = {parcel(1, sent[0]), parcel(0, sent[2]), parcel(1, sent[1])},
                                   .receives = {parcel(0, received[2])}});
@@ -36,7 +36,7 @@ TEST_CASE("messages between two ranks match in order, and one to itself is no tr
 
 TEST_CASE("the messages of one exchange progress together") {
   // Rank 0's first receive can only end after its second.
-  CHECK_NOTHROW(run_ranks(3, [](Fabric& fabric, int rank) {
+  CHECK_NOTHROW(run_ranks(3, [](ThreadFabric& fabric, int rank) {
     if (rank == 0) fabric.transfer(0, {.receives = {{1}, {2}}});
     if (rank == 1) fabric.transfer(1, {.receives = {{2}}});
     if (rank != 0) fabric.transfer(rank, {.sends = {{0}}});
@@ -45,7 +45,7 @@ TEST_CASE("the messages of one exchange progress together") {
 }
 
 TEST_CASE("two ranks that both send first deadlock") {
-  const auto send_first = [](Fabric& fabric, int rank) {
+  const auto send_first = [](ThreadFabric& fabric, int rank) {
     fabric.transfer(rank, {.sends = {{1 - rank}}});
     fabric.transfer(rank, {.receives = {{1 - rank}}});
   };
@@ -54,7 +54,7 @@ TEST_CASE("two ranks that both send first deadlock") {
 
 TEST_CASE("a message does not cross channels or patterns") {
   const auto received_as = [](Stream channel, Pattern pattern) {
-    run_ranks(2, [&](Fabric& fabric, int rank) {
+    run_ranks(2, [&](ThreadFabric& fabric, int rank) {
       if (rank == 0) fabric.transfer(0, {.channel = Stream::ring, .sends = {{1}}});
       if (rank == 1) fabric.transfer(1, {.channel = channel, .pattern = pattern, .receives = {{0}}});
     });
@@ -64,14 +64,14 @@ TEST_CASE("a message does not cross channels or patterns") {
 }
 
 TEST_CASE("waiting for a rank that has ended is a deadlock") {
-  const auto one_leaves = [](Fabric& fabric, int rank) {
+  const auto one_leaves = [](ThreadFabric& fabric, int rank) {
     if (rank != 2) fabric.barrier(rank);
   };
   CHECK_THROWS_WITH(run_ranks(3, one_leaves), doctest::Contains("deadlock: it waits for rank 2"));
 }
 
 TEST_CASE("one rank's failure ends all, and is the only one reported") {
-  const auto one_fails = [](Fabric& fabric, int rank) {
+  const auto one_fails = [](ThreadFabric& fabric, int rank) {
     if (rank == 5) throw std::runtime_error("the cause");
     fabric.barrier(rank);
   };
@@ -79,7 +79,7 @@ TEST_CASE("one rank's failure ends all, and is the only one reported") {
 }
 
 TEST_CASE("busy ranks are never taken for deadlocked") {
-  CHECK_NOTHROW(run_ranks(16, [](Fabric& fabric, int rank) {
+  CHECK_NOTHROW(run_ranks(16, [](ThreadFabric& fabric, int rank) {
     for (int round = 0; round < 200; ++round) {
       fabric.transfer(rank, {.sends = {{(rank + round) % 16}}, .receives = {{(rank + 15 * round) % 16}}});
     }

@@ -210,6 +210,13 @@ TEST_CASE("list describes the presets and the keys") {
   CHECK(invoke({"list", "keys"}).output == Mentions{"ring.degree"});
 }
 
+TEST_CASE("the page of keys is what list prints") {
+  INFO("to update it, put the output of `seqplan list keys --format markdown` under its heading");
+  const bool is_current =
+      read_text_file(source_path("docs/keys.md")).ends_with(invoke({"list", "keys", "--format", "markdown"}).output);
+  CHECK(is_current);
+}
+
 TEST_CASE("every example in the help works on the starter scenario, which pins no layout") {
   const ScratchFolder folder;
   const WorkingFolder inside(folder.path());

@@ -37,7 +37,9 @@ double kernel_rate(const Settings& settings, Pass pass) {
 
 TEST_CASE("thread blocks run in whole waves, and step through whole blocks of keys") {
   CHECK(microseconds({.queries = 512}, 1280) == about(10));
-  CHECK(microseconds({.queries = 128}, 1280) == about(10));
+  CHECK(microseconds({.queries = 256}, 1280) == about(10));
+  // One block of queries is decoding, where the keys are split over all 4 SMs.
+  CHECK(microseconds({.queries = 128}, 1280) == about(2.5));
   CHECK(microseconds({.queries = 513}, 1280) == about(20));
   CHECK(microseconds({.queries = 512}, 1281) == about(11));
   CHECK(microseconds({.batch = 2, .heads = 3, .kv_heads = 3, .queries = 512}, 1280) == about(60));

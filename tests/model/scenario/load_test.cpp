@@ -19,13 +19,13 @@ seq_len = "8k"
 preset = "dgx-h100"
 )";
 
-Scenario parsed(const std::string& text, const Settings& settings = {}) {
+Scenario loaded(const std::string& text, const Settings& settings = {}) {
   return parse_scenario(text, "job.toml", settings, LayoutIs::fixed);
 }
 
 std::vector<std::string> mistakes_in(const std::string& text, const Settings& settings = {}) {
   try {
-    parsed(text, settings);
+    loaded(text, settings);
     return {};
   } catch (const InputError& error) {
     return error.mistakes();
@@ -141,7 +141,7 @@ TEST_CASE("a mistake says what would work, and is not reported again through its
 }
 
 TEST_CASE("nothing that decides the answer has a silent default") {
-  const std::string refusal = refusal_by([] { parsed(""); });
+  const std::string refusal = refusal_by([] { loaded(""); });
   for (const std::string key : {"workload.kind", "model.heads", "model.head_dim", "gpu.peak", "gpu.memory"}) {
     CHECK(refusal == Mentions{key + ": missing"});
   }
@@ -150,12 +150,12 @@ TEST_CASE("nothing that decides the answer has a silent default") {
     workload = { kind = "attention", seq_len = 64 }
     gpu.preset = "h100-sxm"
     cluster = { gpus_per_node = 8, nodes = 2 })";
-  CHECK(refusal_by([&] { parsed(no_links); }) == Mentions{"need intranode.bandwidth"});
-  CHECK(refusal_by([&] { parsed(no_links); }) == Mentions{"need internode.bandwidth"});
+  CHECK(refusal_by([&] { loaded(no_links); }) == Mentions{"need intranode.bandwidth"});
+  CHECK(refusal_by([&] { loaded(no_links); }) == Mentions{"need internode.bandwidth"});
 }
 
 TEST_CASE("bad syntax names its line, and an unquoted quantity gets its quotes") {
-  const std::string refusal = refusal_by([] { parsed(llama + "[internode]\nbandwidth = 400 Gb/s\n"); });
+  const std::string refusal = refusal_by([] { loaded(llama + "[internode]\nbandwidth = 400 Gb/s\n"); });
   CHECK(refusal == Mentions{"job.toml:9: not valid TOML"});
   CHECK(refusal == Mentions{R"(bandwidth = "400 Gb/s")"});
 }
@@ -169,26 +169,26 @@ TEST_CASE("a newer format is the only thing said about a file") {
 }
 
 TEST_CASE("later layers win: the cluster, the GPU, the software, the file and then --set") {
-  CHECK(parsed(llama).gpu.peak.value() == about(989e12));
+  CHECK(loaded(llama).gpu.peak.value() == about(989e12));
   const std::string file = llama + "[gpu]\npreset = \"a100-sxm-80\"\nmemory = \"10 GiB\"\n";
-  CHECK(parsed(file).gpu.peak.value() == about(312e12));
-  CHECK(parsed(file).gpu.memory.value() == 10'737'418'240);
-  CHECK(parsed(file, {"gpu.memory=1 GB", "gpu.memory=2 GB"}).gpu.memory.value() == 2'000'000'000);
-  CHECK(parsed(file, {"gpu.preset=h200"}).gpu.memory.value() == 10'737'418'240);
-  CHECK(parsed(llama, {"software.preset=prime-rl"}).ring.exchange == RingExchange::all_gather);
-  CHECK(parsed(llama, {"ring.exchange=p2p", "software.preset=prime-rl"}).ring.exchange == RingExchange::p2p);
-  CHECK(parsed(llama, {"model.head_dim=64"}).model.v_head_dim == 64);
+  CHECK(loaded(file).gpu.peak.value() == about(312e12));
+  CHECK(loaded(file).gpu.memory.value() == 10'737'418'240);
+  CHECK(loaded(file, {"gpu.memory=1 GB", "gpu.memory=2 GB"}).gpu.memory.value() == 2'000'000'000);
+  CHECK(loaded(file, {"gpu.preset=h200"}).gpu.memory.value() == 10'737'418'240);
+  CHECK(loaded(llama, {"software.preset=prime-rl"}).ring.exchange == RingExchange::all_gather);
+  CHECK(loaded(llama, {"ring.exchange=p2p", "software.preset=prime-rl"}).ring.exchange == RingExchange::p2p);
+  CHECK(loaded(llama, {"model.head_dim=64"}).model.v_head_dim == 64);
 }
 
 TEST_CASE("a GPU that keeps another's links gets a note") {
-  CHECK(parsed(llama).notes.empty());
-  const Scenario mixed = parsed(llama, {"gpu.preset=b200"});
+  CHECK(loaded(llama).notes.empty());
+  const Scenario mixed = loaded(llama, {"gpu.preset=b200"});
   CHECK(mixed.intranode.bandwidth->value() == about(450e9));
   CHECK(listed(mixed.notes) == Mentions{"keep the links of dgx-h100"});
 }
 
 TEST_CASE("a key of another fabric, and a smaller node that keeps its preset's NICs, get a note") {
-  const auto notes = [](const Settings& settings) { return listed(parsed(llama, settings).notes); };
+  const auto notes = [](const Settings& settings) { return listed(loaded(llama, settings).notes); };
   CHECK(notes({"intranode.p2p=false"}) == Mentions{"intranode.p2p has no effect"});
   CHECK(notes({"intranode.p2p=false", "cluster.preset=pcie-l40s"}).empty());
   CHECK(notes({"intranode.domain=16", "cluster.preset=pcie-l40s"}) == Mentions{"intranode.domain has no effect"});

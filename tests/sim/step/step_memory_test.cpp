@@ -24,7 +24,7 @@ double part(const Settings& settings, std::string_view name) {
   return real(std::ranges::find(memory.parts, name, &MemoryPart::name)->size.value());
 }
 
-doctest::Approx about(double value) { return doctest::Approx(value).epsilon(1e-3); }
+doctest::Approx nearly(double value) { return doctest::Approx(value).epsilon(1e-3); }
 
 // Meta's count.
 constexpr double parameters = 8'030'261'248;
@@ -39,15 +39,15 @@ TEST_CASE("ZeRO shards the optimizer, then the gradients, then the weights, over
                name) /
            parameters;
   };
-  CHECK(state("0", "weights") == about(2));
-  CHECK(state("0", "gradients") == about(4));
-  CHECK(state("0", "optimizer") == about(12));
-  CHECK(state("1", "optimizer") == about(12.0 / 8));
-  CHECK(state("1", "gradients") == about(4));
-  CHECK(state("2", "gradients") == about(4.0 / 8));
-  CHECK(state("3", "optimizer") == about(8.0 / 8));
+  CHECK(state("0", "weights") == nearly(2));
+  CHECK(state("0", "gradients") == nearly(4));
+  CHECK(state("0", "optimizer") == nearly(12));
+  CHECK(state("1", "optimizer") == nearly(12.0 / 8));
+  CHECK(state("1", "gradients") == nearly(4));
+  CHECK(state("2", "gradients") == nearly(4.0 / 8));
+  CHECK(state("3", "optimizer") == nearly(8.0 / 8));
   // fp32 shards, and in bf16 the embedding, the head and two layers.
-  CHECK(state("3", "weights") == about(4.0 / 8 + 2 * (2 * 525'336'576.0 + 2 * 218'112'000) / parameters));
+  CHECK(state("3", "weights") == nearly(4.0 / 8 + 2 * (2 * 525'336'576.0 + 2 * 218'112'000) / parameters));
 }
 
 TEST_CASE("recomputation decides what each layer saves") {
@@ -93,12 +93,12 @@ TEST_CASE("the KV cache is split by the ring and by heads, as far as there are a
 TEST_CASE("inference holds only weights, of which an idle denoiser may wait on the host") {
   const Settings wan{"model.preset=wan2.2-a14b", "workload.kind=diffusion"};
   const double denoiser = 40 * (8.0 * 5120 * 5120 + 2.0 * 5120 * 13824) * 2;
-  CHECK(part(wan, "weights") == about(2 * denoiser));
+  CHECK(part(wan, "weights") == nearly(2 * denoiser));
   CHECK(part(wan, "optimizer") + part(wan, "gradients") + part(wan, "kv_cache") == 0);
-  CHECK(part(wan + Settings{"parallel.offload=true"}, "weights") == about(denoiser));
-  CHECK(part(wan + Settings{"workload.linear_dtype=fp8"}, "weights") == about(denoiser));
+  CHECK(part(wan + Settings{"parallel.offload=true"}, "weights") == nearly(denoiser));
+  CHECK(part(wan + Settings{"workload.linear_dtype=fp8"}, "weights") == nearly(denoiser));
   CHECK(part(wan + Settings{"parallel.zero=3", "ulysses.degree=8"}, "weights") ==
-        about(2 * denoiser / 8 + 2 * denoiser / 40));
+        nearly(2 * denoiser / 8 + 2 * denoiser / 40));
 }
 
 TEST_CASE("each remedy fits when it is applied, and a job that fits has none") {

@@ -21,7 +21,7 @@ constexpr double layer_attention = 8'320 * 32;
 constexpr double head = 2.0 * 64 * 64'000;
 constexpr double layer_both_ways = 3 * layer_products + 3.5 * layer_attention;
 
-Prediction predicted(const Settings& settings) { return predict(scenario_with(settings), Engine::analytical); }
+Prediction predicted_step(const Settings& settings) { return predict(scenario_with(settings), Engine::analytical); }
 
 doctest::Approx nanoseconds(double count) { return doctest::Approx(count * 1e-9).scale(0); }
 
@@ -33,7 +33,7 @@ Expense expense(const Prediction& result, std::string_view component) {
 }  // namespace
 
 TEST_CASE("one ideal GPU trains at the floor, and MFU does not count the scores twice") {
-  const Prediction result = predicted(training);
+  const Prediction result = predicted_step(training);
   const double flops = 4 * layer_both_ways + 3 * head;
   CHECK(result.time().value() == nanoseconds(flops));
   CHECK(result.floor.value() == nanoseconds(flops));
@@ -42,9 +42,9 @@ TEST_CASE("one ideal GPU trains at the floor, and MFU does not count the scores 
 
 TEST_CASE("recomputation adds time but no useful work, and repeats the forward exchanges") {
   const Settings ring = training + Settings{"ring.degree=2"};
-  const Prediction none = predicted(ring);
-  const Prediction selective = predicted(ring + Settings{"training.recompute=selective"});
-  const Prediction full = predicted(ring + Settings{"training.recompute=full"});
+  const Prediction none = predicted_step(ring);
+  const Prediction selective = predicted_step(ring + Settings{"training.recompute=selective"});
+  const Prediction full = predicted_step(ring + Settings{"training.recompute=full"});
   CHECK((selective.time() - none.time()).value() == nanoseconds(4 * 2.0 * 32 * (3 * 64 * 128)));
   CHECK((full.breakdown.compute - none.breakdown.compute).value() ==
         nanoseconds(4 * (layer_products + layer_attention) / 2));
@@ -55,20 +55,20 @@ TEST_CASE("recomputation adds time but no useful work, and repeats the forward e
 }
 
 TEST_CASE("tensor parallelism gathers and scatters round each block, in both passes") {
-  const Expense tp = expense(predicted(training + Settings{"parallel.tp=2"}), "tensor-parallel exchanges");
+  const Expense tp = expense(predicted_step(training + Settings{"parallel.tp=2"}), "tensor-parallel exchanges");
   // Half of 64 x 64 x 2 bytes, for 4 layers x 2 blocks x 2 collectives, and once at each end of the model.
   const double bytes = 4096.0 * (16 + 2) * 2;
   CHECK(tp.sent_bytes == bytes);
   CHECK(tp.time.value() == nanoseconds(bytes));
   const Settings overlapped = training + Settings{"parallel.tp=2", "software.overlaps_tp=true"};
-  CHECK(expense(predicted(overlapped), "tensor-parallel exchanges").time.value() == nanoseconds(4096 * 2 * 2));
+  CHECK(expense(predicted_step(overlapped), "tensor-parallel exchanges").time.value() == nanoseconds(4096 * 2 * 2));
 }
 
 TEST_CASE("each ZeRO stage sends what its paper counts") {
   const double half = (4 * (30'720 + 2 * 64) + 2 * 64'000) / 2.0;
   const auto sent = [](const std::string& stage) {
     const Prediction result =
-        predicted(training + Settings{"parallel.dp=2", "workload.batch=6", "parallel.zero=" + stage});
+        predicted_step(training + Settings{"parallel.dp=2", "workload.batch=6", "parallel.zero=" + stage});
     return std::pair(expense(result, "gradient reduction").sent_bytes, expense(result, "weight gathers").sent_bytes);
   };
   // fp32 gradients and bf16 weights, in three micro-batches.
@@ -81,15 +81,15 @@ TEST_CASE("each ZeRO stage sends what its paper counts") {
 TEST_CASE("gradients are hidden only where the stack overlaps them") {
   const Settings replicas = training + Settings{"parallel.dp=2", "workload.batch=2"};
   const Expense apart =
-      expense(predicted(replicas + Settings{"software.overlaps_gradients=false"}), "gradient reduction");
-  const Expense beside = expense(predicted(replicas), "gradient reduction");
+      expense(predicted_step(replicas + Settings{"software.overlaps_gradients=false"}), "gradient reduction");
+  const Expense beside = expense(predicted_step(replicas), "gradient reduction");
   CHECK(apart.hidden == Seconds());
   CHECK(beside.hidden > beside.time);
   CHECK((beside.time + beside.hidden) / apart.time == doctest::Approx(1));
 }
 
 TEST_CASE("a pipeline fills once, and then its slowest stage sets the pace") {
-  const Prediction result = predicted(training + Settings{"parallel.pp=2", "workload.batch=5"});
+  const Prediction result = predicted_step(training + Settings{"parallel.pp=2", "workload.batch=5"});
   const double first = 2 * layer_both_ways + 8192;  // it sends 64 x 64 x 2 bytes
   const double last = first + 3 * head;
   CHECK(result.time().value() == nanoseconds(first + 5 * last));
@@ -111,8 +111,8 @@ TEST_CASE("layers that do not divide go to the middle stages first") {
 
 TEST_CASE("experts compute only their tokens, which travel there and back") {
   const Prediction result =
-      predicted(training + Settings{"model.experts=8", "model.active_experts=2", "model.expert_ffn=16", "parallel.dp=4",
-                                    "workload.batch=4", "parallel.ep=4"});
+      predicted_step(training + Settings{"model.experts=8", "model.active_experts=2", "model.expert_ffn=16",
+                                         "parallel.dp=4", "workload.batch=4", "parallel.ep=4"});
   CHECK(expense(result, "experts").time.value() == nanoseconds(4 * 3 * 2.0 * (64 * 2) * (3 * 64 * 16)));
   // Three quarters of 64 tokens x 2 routes x 128 bytes, two ways, in two passes of 4 layers.
   CHECK(expense(result, "expert exchanges").sent_bytes == 0.75 * 64 * 2 * 128 * 2 * 2 * 4);
@@ -124,7 +124,7 @@ TEST_CASE("linear-attention and Mamba layers have their own context-parallel tra
                           "model.heads=8",        "model.state_heads=32",    "model.state_groups=2",
                           "model.state_size=128", "model.state_head_dim=128"};
   const auto each_way = [&](const Settings& more) {
-    return expense(predicted(one_layer + more), "state exchanges").sent_bytes / 2;
+    return expense(predicted_step(one_layer + more), "state exchanges").sent_bytes / 2;
   };
   // 7 x 32 heads x 128 x (128 + 128) x 4 bytes, whatever the length.
   CHECK(each_way({"model.pattern=L"}) == 28 << 20);
@@ -134,32 +134,34 @@ TEST_CASE("linear-attention and Mamba layers have their own context-parallel tra
 }
 
 TEST_CASE("window layers attend less, and the reported attention is the full layers'") {
-  const Prediction result = predicted(toy + Settings{"workload.kind=prefill", "model.pattern=WA", "model.window=4"});
+  const Prediction result =
+      predicted_step(toy + Settings{"workload.kind=prefill", "model.pattern=WA", "model.window=4"});
   const double window_pairs = 4 * (1 + 2 + 3 + 61 * 4);
   CHECK(expense(result, "attention").time.value() == nanoseconds(2 * layer_attention + 2 * window_pairs * 32));
   CHECK(result.passes.front().total_pairs == 8'320);
 }
 
 TEST_CASE("prefill needs one row of logits, and decode one token of each sequence") {
-  CHECK(predicted(toy + Settings{"workload.kind=prefill"}).time().value() ==
+  CHECK(predicted_step(toy + Settings{"workload.kind=prefill"}).time().value() ==
         nanoseconds(4 * (layer_products + layer_attention) + head / 64));
   const double token = 4 * (layer_products / 64 + 4 * 64 * 32) + head / 64;
-  CHECK(predicted(toy + Settings{"workload.kind=decode", "workload.batch=3"}).time().value() == nanoseconds(3 * token));
-  CHECK(predicted(toy + Settings{"workload.kind=decode", "workload.seq_len=1", "workload.cached_tokens=63"})
+  CHECK(predicted_step(toy + Settings{"workload.kind=decode", "workload.batch=3"}).time().value() ==
+        nanoseconds(3 * token));
+  CHECK(predicted_step(toy + Settings{"workload.kind=decode", "workload.seq_len=1", "workload.cached_tokens=63"})
             .time()
             .value() == nanoseconds(token));
 }
 
 TEST_CASE("a ring shares out the cache of a decoding batch") {
   const Settings decode = toy + Settings{"workload.kind=decode", "workload.seq_len=1M", "workload.batch=8"};
-  const Prediction ring = predicted(decode + Settings{"ring.degree=4"});
-  CHECK(ring.time() / predicted(decode).time() == doctest::Approx(0.25).epsilon(0.01));
+  const Prediction ring = predicted_step(decode + Settings{"ring.degree=4"});
+  CHECK(ring.time() / predicted_step(decode).time() == doctest::Approx(0.25).epsilon(0.01));
   CHECK(ring.passes.front().total_pairs == Count{8} * 4 << 20);
 }
 
 TEST_CASE("FP8 speeds up the layers' products alone, at a peak that follows the 16-bit one") {
   const double ratio = 1979.0 / 989;
-  CHECK(predicted(training + Settings{"workload.linear_dtype=fp8"}).floor.value() ==
+  CHECK(predicted_step(training + Settings{"workload.linear_dtype=fp8"}).floor.value() ==
         nanoseconds(4 * (3 * layer_products / ratio + 3.5 * layer_attention) + 3 * head));
 }
 
@@ -168,18 +170,19 @@ TEST_CASE("diffusion repeats the model for each step and guidance pass") {
                                          "workload.steps=10", "workload.guidance=true"};
   // No mask. Cross-attention projects the 64 tokens in and out, and the 8 of the text to K and V.
   const double layer = layer_products + 4 * 64 * (64 + 8) * 32 + 2.0 * 64 * 2 * 2048 + 2.0 * 8 * 2048;
-  CHECK(predicted(sample).time().value() == nanoseconds(20 * 4 * layer));
-  CHECK(predicted(sample + Settings{"parallel.cfg=2"}).time().value() == nanoseconds(10 * 4 * layer));
-  CHECK(predicted(sample + Settings{"workload.fixed_time=2 s"}).time().value() == nanoseconds(20 * 4 * layer + 2e9));
+  CHECK(predicted_step(sample).time().value() == nanoseconds(20 * 4 * layer));
+  CHECK(predicted_step(sample + Settings{"parallel.cfg=2"}).time().value() == nanoseconds(10 * 4 * layer));
+  CHECK(predicted_step(sample + Settings{"workload.fixed_time=2 s"}).time().value() ==
+        nanoseconds(20 * 4 * layer + 2e9));
 }
 
 TEST_CASE("a layer costs the larger of its host time and its device time") {
   const Settings prefill{"workload.kind=prefill", "model.layers=4",   "model.hidden=64",
                          "model.ffn=128",         "model.vocab=1000", "software.layer_kernels=10"};
   // 4 products, 10 small kernels and attention, in 4 layers.
-  CHECK(predicted(prefill + Settings{"software.host_cost=1 s"}).time().value() == doctest::Approx(60));
-  CHECK(predicted(prefill + Settings{"software.host_cost=1 us"}).time() ==
-        predicted(prefill + Settings{"software.host_cost=0"}).time());
+  CHECK(predicted_step(prefill + Settings{"software.host_cost=1 s"}).time().value() == doctest::Approx(60));
+  CHECK(predicted_step(prefill + Settings{"software.host_cost=1 us"}).time() ==
+        predicted_step(prefill + Settings{"software.host_cost=0"}).time());
 }
 
 TEST_CASE("impossible steps are refused with what would work") {
@@ -194,7 +197,9 @@ TEST_CASE("impossible steps are refused with what would work") {
       {training + Settings{"model.preset=nemotron-h-56b", "ring.degree=3"}, "Mamba layers split their heads"},
       {training + Settings{"model.preset=qwen3-next-80b-a3b", "software.preset=prime-rl", "ring.degree=2"},
        "ulysses.degree"},
-      {training + Settings{"model.preset=gpt-oss-120b", "software.preset=megatron", "ring.degree=2"}, "sliding window"},
+      {training +
+           Settings{"model.preset=gpt-oss-120b", "software.preset=megatron", "ring.degree=2", "workload.seq_len=1k"},
+       "sliding window"},
       {training + Settings{"workload.cached_tokens=8"}, "no KV cache"},
       {training + Settings{"cluster.preset=dgx-a100", "workload.linear_dtype=fp8"}, "no FP8"},
       {training + Settings{"model.pattern=WA"}, "need model.window"},
@@ -203,7 +208,7 @@ TEST_CASE("impossible steps are refused with what would work") {
   };
   for (const auto& refusal : refusals) {
     const std::string message = refusal_of(refusal.first);
-    CHECK_MESSAGE(message.find(refusal.second) != std::string::npos, message);
+    CHECK_MESSAGE(message.find(refusal.second) != std::string::npos, refusal.second, ": ", message);
   }
 }
 
