@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
-#include "calibration/timed_rows.hpp"
+#include "calibration/fit/fitter.hpp"
+#include "calibration/fit/timed_rows.hpp"
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
 #include "model/scenario/load.hpp"
@@ -74,6 +76,8 @@ constexpr MatrixCurve matrix_prior{
 constexpr LinkCurve first_link_prior{.efficiency = 0.8, .latency_us = 10, .peer_us = 1, .half_mib = 1, .knee = 0.7};
 constexpr double channel_share_prior = 0.04;
 
+constexpr double spread_of_few_rows = 0.15;  // a guess
+
 // Long sequences are what this program is for.
 constexpr Seconds long_row(1e-3);
 constexpr double long_row_weight = 4;
@@ -88,53 +92,65 @@ Scenario preset_scenario(PresetKind kind, const std::string& name) {
   return scenario;
 }
 
+KernelSetting setting_of(const std::string& device) {
+  KernelSetting setting{preset_scenario(PresetKind::gpu, device).gpu};
+  setting.profile.streaming.efficiency = built_in_figure("streaming.gpu", "efficiency");
+  setting.profile.reading_efficiency = built_in_figure("step.gpu", "reading_efficiency");
+  return setting;
+}
+
 // Inside a node, NCCL runs an all-to-all as the same sends and receives, so the two share one curve.
 Algorithm algorithm_of(const std::string& op, Tier tier) {
   if (op == "all_gather" || op == "reduce_scatter") return Algorithm::ring;
   return op == "alltoall" && tier == Tier::network ? Algorithm::all_to_all : Algorithm::send_receive;
 }
 
-class Fitter {
+class BuiltInFitter {
  public:
   void add(const KernelFit& fit, Pass pass, const std::vector<CsvRow>& data) {
     std::map<std::string, std::vector<TimedRow<KernelCurve>>> by_source;
+    std::set<std::string> devices;
     for (const std::string& device : fit.devices) {
-      const Gpu gpu = preset_scenario(PresetKind::gpu, device).gpu;
+      const KernelSetting setting = setting_of(device);
       for (const CsvRow& row : data) {
         if (row.text("device") != device || row.text("kernel") != fit.kernel || row.text("pass") != name_of(pass) ||
             row.text("dtype") != "bf16")
           continue;
+        devices.insert(device);
         const std::string& source = row.text("source");
-        by_source[source.substr(0, source.find_first_of(":@"))].push_back(attention_row(row, gpu));
+        by_source[source.substr(0, source.find_first_of(":@"))].push_back(attention_row(row, setting, Dtype::bf16));
       }
     }
     if (by_source.empty()) return;
     const auto table = [&](const std::string& name) { return fmt::format("kernel.{}.{}", name, name_of(pass)); };
     const KernelCurve prior = fit.prior.empty() ? first_kernel_prior : earlier(kernels_, table(fit.prior));
     const std::string name = table(fit.gpu_profile + "." + fit.kernel);
-    kernels_[name] = write(name, kernel_fields, prior, by_source, kernel_errors_);
+    kernels_[name] = write(name, kernel_fields, prior, by_source, kernel_errors_, devices);
   }
 
   void add(const MatrixFit& fit, std::string_view dtype, const std::vector<CsvRow>& data) {
     std::map<std::string, std::vector<TimedRow<MatrixCurve>>> by_device;
+    std::set<std::string> devices;
     for (const std::string& device : fit.devices) {
-      const Gpu gpu = preset_scenario(PresetKind::gpu, device).gpu;
+      const KernelSetting setting = setting_of(device);
       for (const CsvRow& row : data) {
         if (row.text("device") == device && row.text("dtype").starts_with(dtype)) {
-          by_device[device].push_back(matrix_row(row, gpu));
+          devices.insert(device);
+          by_device[device].push_back(matrix_row(row, setting));
         }
       }
     }
     if (by_device.empty()) return;
     MatrixCurve prior = matrix_prior;
     if (dtype != "fp8") prior.quantising = 0;
-    write(fmt::format("matrix.{}.{}", fit.gpu_profile, dtype), matrix_fields, prior, by_device, matrix_errors_);
+    write(fmt::format("matrix.{}.{}", fit.gpu_profile, dtype), matrix_fields, prior, by_device, matrix_errors_,
+          devices);
   }
 
   void add(const LinkFit& fit, Algorithm algorithm, const std::vector<CsvRow>& data) {
-    const std::string name = link_table(fit.name, algorithm);
+    const std::string name = link_table_name(fit.name, algorithm);
     if (fit.tier == Tier::fabric && algorithm == Algorithm::all_to_all) {
-      const std::string same = link_table(fit.name, Algorithm::send_receive);
+      const std::string same = link_table_name(fit.name, Algorithm::send_receive);
       links_[name] = earlier(links_, same);
       tables_ += fmt::format("\n[{}]\nlike = \"{}\"\n", name, same);
       return;
@@ -144,18 +160,18 @@ class Fitter {
       const Scenario cluster = preset_scenario(PresetKind::cluster, preset);
       LinkCurves known;
       if (fit.tier == Tier::network)
-        known.front().fill(earlier(links_, link_table(cluster.intranode.profile, algorithm)));
+        known.front().fill(earlier(links_, link_table_name(cluster.intranode.profile, algorithm)));
       for (const CsvRow& each : data) {
         if (each.text("system") != system || (each.number("nodes") > 1) != (fit.tier == Tier::network)) continue;
         // All-reduce may be done in the switch, which says nothing about the others.
         if (each.text("op") == "all_reduce" || algorithm_of(each.text("op"), fit.tier) != algorithm) continue;
-        by_system[system].push_back(link_row(each, cluster, known, fit.tier));
+        by_system[system].push_back(LinkRow(each, cluster).timed(known));
       }
     }
     if (by_system.empty()) throw InputError(fmt::format("the link timings have no rows for {}", name));
     LinkCurve prior = first_link_prior;
     if (fit.tier == Tier::fabric && algorithm == Algorithm::send_receive) prior.channel_share = channel_share_prior;
-    if (!fit.prior.empty()) prior = earlier(links_, link_table(fit.prior, algorithm));
+    if (!fit.prior.empty()) prior = earlier(links_, link_table_name(fit.prior, algorithm));
     if (!fit.channel_limited) prior.channel_share = 0;
     links_[name] =
         write(name, link_fields, prior, by_system, fit.tier == Tier::network ? network_errors_ : fabric_errors_);
@@ -185,10 +201,6 @@ class Fitter {
     }
   };
 
-  static std::string link_table(const std::string& name, Algorithm algorithm) {
-    return fmt::format("link.{}.{}", name, algorithm_names.at(static_cast<std::size_t>(algorithm)));
-  }
-
   template <class Curve>
   static Curve earlier(const std::map<std::string, Curve>& fitted, const std::string& name) {
     if (!fitted.contains(name)) throw InputError(fmt::format("the timings have no rows for {}", name));
@@ -198,7 +210,8 @@ class Fitter {
   // Each source counts equally, however many rows it has.
   template <class Curve, std::size_t size>
   Curve write(const std::string& name, const std::array<CurveField<Curve>, size>& fields, const Curve& prior,
-              const std::map<std::string, std::vector<TimedRow<Curve>>>& by_source, Errors& pooled) {
+              const std::map<std::string, std::vector<TimedRow<Curve>>>& by_source, Errors& pooled,
+              const std::set<std::string>& devices = {}) {
     std::vector<TimedRow<Curve>> rows;
     Names sources;
     for (const auto& [source, own] : by_source) {
@@ -209,17 +222,23 @@ class Fitter {
         rows.push_back(std::move(row));
       }
     }
-    Errors errors{held_out_errors(fields, prior, rows)};
+    const std::string kind = name.substr(0, name.find('.'));
+    CurveFit<Curve> fit(kind, fields, prior);
+    fit.hold_zeros();
+    Errors errors{fit.held_back_errors(rows)};
     for (std::size_t row = 0; row < errors.all.size(); ++row) {
       if (rows[row].measured > long_row) errors.long_rows.push_back(errors.all[row]);
     }
     std::ranges::copy(errors.all, std::back_inserter(pooled.all));
     std::ranges::copy(errors.long_rows, std::back_inserter(pooled.long_rows));
 
-    const Curve curve = fit_curve(fields, prior, rows);
-    tables_ += fmt::format("\n# From {}: {}\n[{}]\n", listed(sources, "and"), errors.text(), name);
-    for (const CurveField<Curve>& field : fields)
-      tables_ += fmt::format("{} = {:.3g}\n", field.name, curve.*field.member);
+    const Curve curve = fit.fit(rows);
+    ProfileTable table = CurveFit<Curve>(kind, fields, prior).table(kind, curve);
+    table.figures["spread"] =
+        errors.all.empty() ? spread_of_few_rows : spread_of(errors.all, residuals_of(fit, rows, prior, curve).measured);
+    table.words["source"] = fmt::format("{}: {}", listed(sources, "and"), errors.text());
+    if (!devices.empty()) table.words["measured_on"] = fmt::format("{}", fmt::join(devices, " "));
+    tables_ += to_toml(name, table);
     return curve;
   }
 
@@ -236,7 +255,7 @@ class Fitter {
 
 std::string fit_built_in_profile(const std::vector<CsvRow>& attention, const std::vector<CsvRow>& matrices,
                                  const std::vector<CsvRow>& links) {
-  Fitter fitter;
+  BuiltInFitter fitter;
   for (const KernelFit& fit : kernel_fits) {
     for (const Pass pass : {Pass::forward, Pass::backward}) fitter.add(fit, pass, attention);
   }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "calibration/csv.hpp"
+#include "calibration/files/csv.hpp"
 
 namespace seqplan {
 

@@ -12,7 +12,7 @@ int main(int argc, char** argv) try {
   if (arguments.size() != 3) throw seqplan::InputError("usage: seqplan-fit DATA_FOLDER scenarios/presets/fitted.toml");
   const auto rows_of = [&](const char* name) {
     const std::filesystem::path path = std::filesystem::path(arguments[1]) / name;
-    return seqplan::parse_csv(seqplan::read_text_file(path), path.string());
+    return seqplan::parse_csv(seqplan::read_text_file(path), path.string()).rows;
   };
   seqplan::OutputFiles files;
   files.add(arguments[2],

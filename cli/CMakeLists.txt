@@ -1,4 +1,4 @@
-seqplan_library(cli . USES seqplan::sim nlohmann_json::nlohmann_json PRIVATE seqplan::backend seqplan::check CLI11::CLI11)
+seqplan_library(cli . USES seqplan::calibration nlohmann_json::nlohmann_json PRIVATE seqplan::backend seqplan::check CLI11::CLI11)
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS SEQPLAN_VERSION="${PROJECT_VERSION}")
 
 add_executable(seqplan main.cpp)

@@ -53,17 +53,60 @@ void add_scenario(CLI::App& command, Options& options) {
       .add_option("--set", options.assignments, "Override a scenario key; repeatable. VALUE is TOML, or a bare string")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  add_flag(command, "--calibration", options.calibration, readers::text(), "Use a profile that `calibrate` wrote")
+      ->type_name("PROFILE.toml");
   add_format(command, options);
 }
 
-void add_simulation(CLI::App& command, Options& options, const std::string& traced) {
+void add_engine(CLI::App& command, Options& options) {
   const auto engines = readers::choice<std::optional<Engine>>(
       {{"auto", {}}, {"analytical", Engine::analytical}, {"event", Engine::event}});
   add_flag(command, "--engine", options.engine, engines,
            fmt::format("analytical, event, or auto (the default): event up to {} operations",
                        with_commas(largest_for_auto_event)));
+}
+
+void add_simulation(CLI::App& command, Options& options, const std::string& traced) {
+  add_engine(command, options);
   add_flag(command, "--trace", options.trace, readers::text(), fmt::format("Write {} for ui.perfetto.dev", traced))
       ->type_name("FILE.json");
+}
+
+void add_calibration_commands(CLI::App& app, Options& options) {
+  CLI::App& calibrate = *app.add_subcommand("calibrate", "Fit a profile to measurements of the scenario's hardware");
+  add_scenario(calibrate, options);
+  calibrate.get_option("--calibration")->description("A profile to add to; what the files do not cover stays");
+  calibrate.add_option("FILE", options.measurements, "nccl-tests logs, CSV tables, or folders of them")->required();
+  add_flag(calibrate, "-o,--output", options.profile, readers::text(), "The profile to write")
+      ->type_name("PROFILE.toml")
+      ->required();
+  add_flag(calibrate, "--op", options.log_hints.op,
+           readers::choice<std::string>({{"all-reduce", "all_reduce"},
+                                         {"all-gather", "all_gather"},
+                                         {"reduce-scatter", "reduce_scatter"},
+                                         {"alltoall", "alltoall"},
+                                         {"sendrecv", "sendrecv"}}),
+           "For a log that does not name it: all_reduce, all_gather, reduce_scatter, alltoall or sendrecv");
+  add_flag(calibrate, "--gpus", options.log_hints.gpus, readers::whole(2, 1 << 15), "For a log that lists no ranks")
+      ->type_name("N");
+  add_flag(calibrate, "--nodes", options.log_hints.nodes, readers::whole(1, 1 << 15), "Likewise")->type_name("N");
+  calibrate.footer(R"(Each file is recognised by its content. A table has a time_us or time_ms column, and:
+  attention kernels  pass, seq_q, seq_kv, batch, heads, kv_heads, head_dim, causal
+  matrix products    dtype, m, n, k
+  links              op, gpus, nodes, bytes
+  whole runs         any scenario keys
+
+Example:
+  $ seqplan calibrate job.toml alltoall.log sendrecv.log measured/ -o profile.toml)");
+
+  CLI::App& validate = *app.add_subcommand("validate", "Set predictions beside measured runs");
+  add_scenario(validate, options);
+  validate.add_option("RUNS.csv", options.measurements, "Scenario keys, then time_ms, peak_memory_gib or fits")
+      ->required()
+      ->expected(1);
+  add_engine(validate, options);
+  validate.footer(R"(Example:
+  $ seqplan validate scenarios/loongtrain-64-gpus.toml scenarios/loongtrain-64-gpus.csv)");
 }
 
 void add_commands(CLI::App& app, Options& options) {
@@ -91,6 +134,8 @@ void add_commands(CLI::App& app, Options& options) {
   run.footer(R"(Example:
   seqplan run job.toml --device cpu --set workload.seq_len=512 --set ulysses.degree=2 --set ring.degree=2)");
 
+  add_calibration_commands(app, options);
+
   CLI::App& list = *app.add_subcommand("list", "The presets, or the scenario keys");
   add_flag(list, "SUBJECT", options.subject, readers::word({"models", "gpus", "clusters", "software", "keys"}),
            "models, gpus, clusters, software or keys; without one, all presets");
@@ -115,6 +160,8 @@ int answer(const std::string& command, const Options& options, std::ostream& out
   if (command == "predict") result = predict_command(options, files);
   if (command == "plan") result = plan_command(options, files);
   if (command == "run") result = run_command(options, files, errors);
+  if (command == "calibrate") result = calibrate_command(options, files, errors);
+  if (command == "validate") result = validate_command(options);
   if (command == "list") result = list_command(options);
   if (command == "init") result = init_command();
   if (!(out << result.output << std::flush)) result.failures.emplace_back("cannot write to standard output");
@@ -141,6 +188,8 @@ int run_command_line(std::vector<std::string> arguments, std::ostream& out, std:
     refuse_unknown_command(app, arguments.front());
     std::ranges::reverse(arguments);  // as CLI11 takes them
     app.parse(arguments);
+    if (options.calibration)
+      options.assignments.push_back("cluster.calibration=" + to_toml_string(*options.calibration));
     return answer(app.get_subcommands().front()->get_name(), options, out, errors);
   } catch (const CLI::ParseError& error) {
     return app.exit(error, out, errors) == 0 ? answered : bad_input;

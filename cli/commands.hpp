@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "calibration/files/nccl_setup.hpp"
+#include "calibration/files/runs.hpp"
 #include "cli/report/format.hpp"
 #include "model/base/files.hpp"
 #include "sim/predict.hpp"
@@ -23,6 +25,10 @@ struct Options {
   std::string device = "cpu";
   std::optional<std::string> dump;
   std::uint64_t seed = 0;
+  std::optional<std::string> calibration;  // also among the assignments
+  std::vector<std::string> measurements;
+  std::string profile;
+  LogHints log_hints;
   std::string subject;  // of `list`
 };
 
@@ -35,7 +41,11 @@ struct Answer {
 Answer predict_command(const Options& options, OutputFiles& files);
 Answer plan_command(const Options& options, OutputFiles& files);
 Answer run_command(const Options& options, OutputFiles& files, std::ostream& progress);
+Answer calibrate_command(const Options& options, OutputFiles& files, std::ostream& progress);
+Answer validate_command(const Options& options);
 Answer list_command(const Options& options);
 Answer init_command();
+
+ScenarioLoader loader_of(const Options& options);
 
 }  // namespace seqplan

@@ -69,8 +69,7 @@ class LongestPath {
     const TaskRef self{rank, static_cast<int>(timed.size())};
     const Task& task = tasks[self.task];
     if (std::vector<Seconds>& ready = states_[rank].ready; ready.size() == timed.size()) {
-      ready.push_back(task.issued);
-      for (const int wait : task.waits) ready.back() = std::max(ready.back(), timed[wait].span.end);
+      ready.push_back(ready_time(task, tasks, timed));
       return true;
     }
     const std::optional<Timing> timing = task.is_kernel() ? time_kernel(self, task) : time_exchange(self, task);

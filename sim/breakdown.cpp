@@ -79,25 +79,37 @@ Seconds CriticalPath::time_on(Resource resource) const {
 CriticalPath critical_path_of(const PricedRanks& ranks, const Timeline& timeline) {
   CriticalPath path;
   std::map<std::pair<Pass, std::string_view>, PathShare> shares;
+  const auto add = [&](const Task& task, Seconds time) {
+    PathShare& share = shares[{task.pass, task.name}];
+    share.resource = task.is_kernel() ? Resource::compute : Resource::communication;
+    share.basis = task.basis;
+    share.time += time;
+    ++share.operations;
+  };
   for (std::optional<TaskRef> at = last_to_end(timeline); at;) {
     const Task& task = ranks.all()[at->rank].tasks[at->task];
     const Timing& timing = timeline[at->rank].tasks[at->task];
     path.tasks.push_back(*at);
-    PathShare& share = shares[{task.pass, task.name}];
-    share.resource = task.is_kernel() ? Resource::compute : Resource::communication;
-    share.time += timing.span.end - timing.critical_start;
-    ++share.operations;
+    add(task, timing.span.end - timing.critical_start);
 
-    // What held up the last party: one of its earlier tasks, or else its host.
-    const TaskRef party = timing.last_ready;
-    const Task& held_up = ranks.all()[party.rank].tasks[party.task];
+    // What held up the last party: a kernel that had the SMs, one of its earlier tasks, or else its host.
+    TaskRef party = timing.last_ready;
+    const std::vector<Task>& tasks = ranks.all()[party.rank].tasks;
+    if (const Task& exchange = tasks[party.task]; exchange.held_by >= 0) {
+      const std::vector<Timing>& timed = timeline[party.rank].tasks;
+      if (ready_time(tasks[exchange.held_by], tasks, timed) + exchange.hold >= ready_time(exchange, tasks, timed)) {
+        add(tasks[exchange.held_by], exchange.hold);
+        party.task = exchange.held_by;
+      }
+    }
+    const Task& held_up = tasks[party.task];
     const auto ends = [&](int wait) { return timeline[party.rank].tasks[wait].span.end; };
     const auto latest = std::ranges::max_element(held_up.waits, {}, ends);
     at.reset();
     if (latest != held_up.waits.end() && ends(*latest) >= held_up.issued) {
       at = {party.rank, *latest};
     } else if (held_up.issued > Seconds()) {
-      path.shares.push_back({"host calls", Resource::host, party.task + 1, held_up.issued});
+      path.shares.push_back({"host calls", Resource::host, party.task + 1, held_up.issued, Basis::host});
     }
   }
   for (auto& [key, share] : shares) {

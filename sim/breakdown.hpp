@@ -32,6 +32,7 @@ struct PathShare {
   Resource resource = Resource::compute;
   Count operations = 0;
   Seconds time;
+  Basis basis = Basis::streaming;
 };
 
 struct CriticalPath {

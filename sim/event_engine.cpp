@@ -106,8 +106,9 @@ class EventRun {
       const TaskRef ref{rank, own.queues.at(stream)[next]};
       if (!std::ranges::all_of(task(ref).waits, [&](int wait) { return own.tasks[wait].done; })) continue;
       ++next;
-      if (task(ref).issued > simulator_.now()) {
-        simulator_.at(task(ref).issued, [this, ref] { begin(ref); });
+      if (const Seconds ready = ready_time(task(ref), ranks_[rank].tasks, timeline_[rank].tasks);
+          ready > simulator_.now()) {
+        simulator_.at(ready, [this, ref] { begin(ref); });
       } else {
         begin(ref);
       }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "model/base/text.hpp"
+#include "model/cost/evidence.hpp"
 #include "model/cost/profile.hpp"
 #include "model/scenario/rules.hpp"
 #include "model/strategy/compose.hpp"
@@ -46,23 +47,25 @@ void add_cost_notes(Notes& notes, const Scenario& scenario, const CurvesUsed& cu
     add(notes, "Ideal software: every pair at the peak, every link at its nominal rate, and nothing else takes time.");
     return;
   }
-  const Profile profile = built_in_profile(scenario);
-  for (const Pass pass : {Pass::forward, Pass::backward}) {
-    if (includes(scenario.workload.pass, pass))
-      add(notes, profile.attention_caveats.at(static_cast<std::size_t>(pass)));
+  std::array<Notes, 2> subjects;  // built in, and calibrated
+  for (const Evidence& evidence : evidence_for(scenario, curves_used)) {
+    for (const std::string& caveat : evidence.caveats) add(notes, caveat);
+    subjects.at(evidence.calibrated ? 1 : 0).push_back(evidence.subject);
   }
-  if (scenario.gpu.preset.empty() && !scenario.given.contains("gpu.profile")) {
+  if (scenario.gpu.preset.empty() && !scenario.given.contains("gpu.profile") && subjects.back().empty()) {
     add(notes, fmt::format("The GPU has no preset, so it has an H100's kernel efficiencies and {}.",
                            counted(scenario.gpu.sms, "SM")));
   }
-  if (scenario.workload.dtype == Dtype::fp32 && profile.fp32_rate != 1) {
-    add(notes, fmt::format("Attention in fp32 is guessed to run at {} of its 16-bit rate.", profile.fp32_rate));
+  if (const double rate = profile_of(scenario).fp32_rate; scenario.workload.dtype == Dtype::fp32 && rate != 1) {
+    add(notes, fmt::format("Attention in fp32 is guessed to run at {} of its 16-bit rate.", rate));
   }
-  add(notes, profile.matrix_caveat);
-  for (const auto& [curve, caveat] : profile.link_caveats) {
-    if (curves_used.contains(curve)) add(notes, caveat);
+  if (subjects.back().empty()) {
+    add(notes, "Uncalibrated: the efficiencies are built in, and not from this cluster.");
+    return;
   }
-  add(notes, "Uncalibrated: the efficiencies are built in, and not from this cluster.");
+  add(notes,
+      fmt::format("Calibrated: {}.{}", listed(subjects.back(), "and"),
+                  subjects.front().empty() ? "" : fmt::format(" Built in: {}.", listed(subjects.front(), "and"))));
 }
 
 }  // namespace

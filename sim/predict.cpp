@@ -8,6 +8,7 @@
 #include "sim/step/step_memory.hpp"
 #include "sim/step/step_time.hpp"
 #include "sim/step/useful_work.hpp"
+#include "sim/time_range.hpp"
 
 namespace seqplan {
 namespace {
@@ -44,6 +45,7 @@ Prediction completed(Prediction result, const Scenario& scenario, const CurvesUs
   result.gpus = scenario.gpus_used();
   result.padded_seq_len = scenario.padded_seq_len();
   result.floor = flop_floor(scenario);
+  result.range = time_range_of(scenario, result, curves_used);
   result.flags = stack_flags(scenario);
   if (!result.memory.fits()) result.remedies = remedies_for(scenario);
   result.notes = notes_on(scenario, curves_used);

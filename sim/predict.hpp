@@ -29,6 +29,7 @@ struct Prediction {
   Count gpus = 1;
   Count padded_seq_len = 0;
   Breakdown breakdown;
+  Interval range;  // meant to hold 80% of real runs
   Seconds floor;
   CriticalPath critical_path;
   std::vector<Expense> expenses;      // they add up to the time

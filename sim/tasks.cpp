@@ -23,9 +23,11 @@ std::vector<Transfer> transfers_of(const Program& program, const std::vector<Mes
 
 void add_exchange(Task& task, Tally& tally, const Program& program, const Exchange& exchange) {
   task.pattern = exchange.pattern;
+  task.basis = exchange.pattern == Pattern::all_to_all ? Basis::all_to_all : Basis::ring;
   task.group = exchange.group;
   task.round = exchange.round;
   if (exchange.pattern == Pattern::send_receive) {
+    task.basis = Basis::send_receive;
     task.sends = transfers_of(program, exchange.sends);
     task.receives = transfers_of(program, exchange.receives);
     for (const Transfer& transfer : task.sends) tally.sent += transfer.bytes;
@@ -36,6 +38,30 @@ void add_exchange(Task& task, Tally& tally, const Program& program, const Exchan
   if (exchange.pattern != Pattern::all_gather) task.part = task.part / exchange.group.size;
   tally.sent += task.part * (exchange.group.size - 1);
   tally.received += task.part * (exchange.group.size - 1);
+}
+
+// A kernel and the exchanges just before it become ready together, and the kernel, which needs no event to start,
+// takes the SMs. An exchange with another queued behind it may be under way already, so it waits for less. Where NCCL
+// does get in first, it holds its SMs while it waits for its peer, so the kernel is as slow as beside an exchange.
+void hold_up_exchanges(std::vector<Task>& tasks, double fraction) {
+  static const double when_followed = std::getenv("PSI") ? std::stod(std::getenv("PSI")) : 0.4;
+  const int index = static_cast<int>(tasks.size()) - 1;
+  Task& kernel = tasks.back();
+  const int last_needed = kernel.waits.empty() ? -1 : std::ranges::max(kernel.waits);
+  if (last_needed + 1 == index) return;
+  kernel.duration += kernel.duration * (kernel.slowdown * fraction);
+  kernel.slowdown *= 1 - fraction;
+  for (int before = last_needed + 1; before < index; ++before) {
+    Task& exchange = tasks[before];
+    exchange.held_by = index;
+    exchange.hold = kernel.duration * fraction * (before + 1 == index ? 1 : when_followed);
+    exchange.waits.insert(exchange.waits.end(), kernel.waits.begin(), kernel.waits.end());
+  }
+}
+
+Basis basis_of_kernel(const Action& action) {
+  if (std::holds_alternative<Attend>(action)) return Basis::forward_attention;
+  return std::holds_alternative<AttendBackward>(action) ? Basis::backward_attention : Basis::streaming;
 }
 
 RankMemory memory_of(const Program& program) {
@@ -53,7 +79,7 @@ RankTasks price(const Program& program, const Mask& mask, const OperationCosts& 
   last_on.fill(-1);
   for (const Operation& operation : std::span(program.operations).subspan(program.first_timed)) {
     const auto index = static_cast<int>(result.tasks.size());
-    result.host_time += costs.host_time(operation.action, program.rank);
+    result.host_time += costs.host_time(program, operation.action);
     Task task{.name = operation.name,
               .pass = operation.pass,
               .stream = operation.stream,
@@ -64,6 +90,7 @@ RankTasks price(const Program& program, const Mask& mask, const OperationCosts& 
       if (wait >= program.first_timed) task.waits.push_back(wait - program.first_timed);
     }
 
+    double holds_up = 0;
     Tally& tally = result.tallies.at(static_cast<std::size_t>(operation.pass));
     if (const auto* exchange = std::get_if<Exchange>(&operation.action)) {
       add_exchange(task, tally, program, *exchange);
@@ -72,12 +99,15 @@ RankTasks price(const Program& program, const Mask& mask, const OperationCosts& 
       rounds.back() = index;
     } else {
       const KernelCost cost = costs.kernel(program, mask, operation.action);
+      task.basis = basis_of_kernel(operation.action);
+      holds_up = cost.holds_up;
       task.duration = cost.time;
       task.slowdown = cost.slowdown;
       tally.pairs += cost.pairs;
       result.memory.workspace = std::max(result.memory.workspace, cost.workspace);
     }
     result.tasks.push_back(std::move(task));
+    if (holds_up > 0) hold_up_exchanges(result.tasks, holds_up);
   }
   return result;
 }

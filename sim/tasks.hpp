@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -10,10 +11,30 @@
 
 namespace seqplan {
 
+// Which curve a time comes from, and so how well it is known. The first four are in the order of Algorithm.
+enum class Basis : std::uint8_t {
+  send_receive,
+  all_to_all,
+  ring,
+  all_reduce,
+  forward_attention,
+  backward_attention,
+  matrix,
+  streaming,
+  host,
+  guess,
+  given
+};
+
+constexpr std::optional<Algorithm> algorithm_of(Basis basis) {
+  return basis <= Basis::all_reduce ? std::optional(static_cast<Algorithm>(basis)) : std::nullopt;
+}
+
 struct Task {
   std::string_view name;
   Pass pass = Pass::forward;
   Stream stream = Stream::compute;
+  Basis basis = Basis::streaming;
   Seconds issued;          // when the host, which never waits for the device, has finished the call
   std::vector<int> waits;  // earlier tasks, the one before it on its own stream among them
 
@@ -28,6 +49,9 @@ struct Task {
   Bytes part;  // of a collective
   std::vector<Transfer> sends;
   std::vector<Transfer> receives;
+  // It gets no SMs until `hold` after the later kernel `held_by` is ready. Its `waits` include that kernel's.
+  int held_by = -1;
+  Seconds hold;
 
   [[nodiscard]] bool is_kernel() const { return stream == Stream::compute; }
   [[nodiscard]] bool is_collective() const { return !is_kernel() && pattern != Pattern::send_receive; }

@@ -12,6 +12,12 @@ Seconds end_of(const Timeline& timeline) {
   return end;
 }
 
+Seconds ready_time(const Task& task, const std::vector<Task>& tasks, const std::vector<Timing>& timed) {
+  Seconds ready = task.issued;
+  for (const int wait : task.waits) ready = std::max(ready, timed[wait].span.end);
+  return task.held_by < 0 ? ready : std::max(ready, ready_time(tasks[task.held_by], tasks, timed) + task.hold);
+}
+
 std::vector<Interval> merged(std::vector<Interval> intervals) {
   std::ranges::sort(intervals, {}, &Interval::start);
   std::size_t kept = 0;

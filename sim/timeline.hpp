@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "model/base/units.hpp"
+#include "sim/tasks.hpp"
 
 namespace seqplan {
 
@@ -47,6 +47,9 @@ struct RankTimeline {
 using Timeline = std::vector<RankTimeline>;
 
 Seconds end_of(const Timeline& timeline);
+
+// The earliest start of a task whose waits have all been timed.
+Seconds ready_time(const Task& task, const std::vector<Task>& tasks, const std::vector<Timing>& timed);
 
 // The same moments as sorted intervals that do not overlap.
 std::vector<Interval> merged(std::vector<Interval> intervals);

@@ -87,6 +87,7 @@ Json to_json(const Scenario& scenario, const Prediction& prediction) {
             {"gpus", prediction.gpus},
             {"padded_seq_len", prediction.padded_seq_len},
             {"time_s", time.time.value()},
+            {"time_range_s", {prediction.range.start.value(), prediction.range.end.value()}},
             {"floor_s", prediction.floor.value()},
             {"compute_s", time.compute.value()},
             {"exposed_comm_s", time.exposed.value()},

@@ -163,6 +163,8 @@ Table summary_table(const Scenario& scenario, const Prediction& prediction) {
       {std::string(times.at(kind)), to_text(time.time),
        fmt::format("{} tokens/s, MFU {}, floor {}", with_commas(std::llround(std::min(prediction.tokens_per_s, 1e18))),
                    percent(prediction.mfu), to_text(prediction.floor))});
+  table.rows.push_back(
+      {"", "", fmt::format("likely {} to {}", to_text(prediction.range.start), to_text(prediction.range.end))});
   const auto add_part = [&](const std::string& name, Seconds part, std::string_view meaning) {
     const double fraction = time.time > Seconds() ? part / time.time : 0;
     table.rows.push_back({name, to_text(part), fmt::format("{} {:>6}  {}", bar(fraction), percent(fraction), meaning)});

@@ -91,6 +91,8 @@ KernelWork work_of(const AttentionCall& call) {
   return work;
 }
 
+double crowded_fraction(const KernelWork& work, const Gpu& gpu) { return 1 - 1 / std::max(1.0, work.blocks / gpu.sms); }
+
 Seconds attention_time(const KernelWork& work, const KernelCurve& curve, const Gpu& gpu, Bandwidth streaming) {
   const double softmax_share = (1 + curve.softmax_flops / work.forward_flops_per_pair.value()) /
                                (1 + curve.softmax_flops / flops_at_head_size_128);

@@ -46,6 +46,9 @@ struct KernelWork {
 
 KernelWork work_of(const AttentionCall& call);
 
+// The fraction of the kernel's time before its last wave, in which it leaves no SM free for another.
+double crowded_fraction(const KernelWork& work, const Gpu& gpu);
+
 Seconds attention_time(const KernelWork& work, const KernelCurve& curve, const Gpu& gpu, Bandwidth streaming);
 
 }  // namespace seqplan

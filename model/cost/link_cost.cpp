@@ -110,12 +110,21 @@ Flow LinkCosts::flow(int from, const Transfer& transfer, int communicator_size) 
           bytes * inflation(link, bytes, 1, transfer.messages, communicator_size)};
 }
 
+bool LinkCosts::is_on_one_mesh(Group group) const {
+  return network_.fabric() == Fabric::mesh &&
+         network_.domain_of(group.first) == network_.domain_of(group.rank(group.size - 1));
+}
+
 std::vector<Flow> LinkCosts::flows(Pattern pattern, Group group, Bytes part, Aggregation aggregation) {
   // A mesh has a link to every peer, so there a gather sends to them all directly.
-  const bool direct = network_.fabric() == Fabric::mesh &&
-                      network_.domain_of(group.first) == network_.domain_of(group.rank(group.size - 1));
-  if (pattern == Pattern::all_to_all || direct) return all_to_all(group, real(part.value()), aggregation);
-  return ring(group, real(part.value()));
+  if (pattern == Pattern::all_to_all || is_on_one_mesh(group))
+    return all_to_all(group, real(part.value()), aggregation);
+  return ring(group, real(part.value()), Algorithm::ring);
+}
+
+std::vector<Flow> LinkCosts::flows(Algorithm collective, Group group, Bytes part) {
+  if (collective == Algorithm::all_reduce) return ring(group, real(part.value()), collective);
+  return flows(collective == Algorithm::ring ? Pattern::all_gather : Pattern::all_to_all, group, part);
 }
 
 std::vector<Flow> LinkCosts::all_to_all(Group group, double part, Aggregation aggregation) {
@@ -160,12 +169,12 @@ std::vector<Flow> LinkCosts::all_to_all(Group group, double part, Aggregation ag
 
 // Every part passes every member. Across domains NCCL runs one ring for each of a domain's members, each leaving by
 // that member's NIC. A mesh or torus also runs its rings in several directions at once.
-std::vector<Flow> LinkCosts::ring(Group group, double part) {
+std::vector<Flow> LinkCosts::ring(Group group, double part, Algorithm algorithm) {
   const double passed = part * (group.size - 1);
   std::vector<Flow> flows;
   const auto add = [&](int from, int to, double share) {
     Route route = network_.route(from, to);
-    const LinkCurve& link = curve(route.tier, Algorithm::ring);
+    const LinkCurve& link = curve(route.tier, algorithm);
     flows.push_back({std::move(route), latency_of(link, group.size - 1), passed * share * inflation(link, passed, 1)});
   };
   const std::vector<std::vector<int>> domains = by_domain(network_, group);

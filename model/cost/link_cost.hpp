@@ -24,9 +24,12 @@ struct LinkCurve {
   double channel_share = 0;  // fraction of the nominal rate that one NCCL channel reaches; 0 where that is no limit
 };
 
-// NCCL runs all-gather and reduce-scatter as rings, and the other two as sends and receives.
-enum class Algorithm : std::uint8_t { send_receive, all_to_all, ring };
-constexpr int algorithm_count = 3;
+// NCCL runs an all-to-all as sends and receives, and all-gather and reduce-scatter as rings. An all-reduce is priced as
+// two rings, with a curve of its own, since NCCL may have quicker ways to do it.
+enum class Algorithm : std::uint8_t { send_receive, all_to_all, ring, all_reduce };
+constexpr std::array all_algorithms{Algorithm::send_receive, Algorithm::all_to_all, Algorithm::ring,
+                                    Algorithm::all_reduce};
+constexpr std::size_t algorithm_count = all_algorithms.size();
 
 using TierCurves = std::array<LinkCurve, algorithm_count>;
 using LinkCurves = std::array<TierCurves, tier_count>;
@@ -69,11 +72,14 @@ class LinkCosts {
   // `part` is what a member sends to each peer, or contributes to or receives from a ring.
   std::vector<Flow> flows(Pattern pattern, Group group, Bytes part,
                           Aggregation aggregation = Aggregation::by_route_class);
+  // The same by its algorithm. An all-reduce takes twice as long as its flows.
+  std::vector<Flow> flows(Algorithm collective, Group group, Bytes part);
 
  private:
   const LinkCurve& curve(Tier tier, Algorithm algorithm);
   std::vector<Flow> all_to_all(Group group, double part, Aggregation aggregation);
-  std::vector<Flow> ring(Group group, double part);
+  [[nodiscard]] bool is_on_one_mesh(Group group) const;
+  std::vector<Flow> ring(Group group, double part, Algorithm algorithm);
 
   Network network_;
   LinkCurves curves_;

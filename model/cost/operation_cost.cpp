@@ -25,6 +25,12 @@ double bytes_read(const Program& program, const View& from, const View& to) {
   return share * bytes_in(program, from);
 }
 
+double slices_in(const Program& program, const Action& action) {
+  return real(std::ranges::count_if(accesses_of(action), [&](const Access& access) {
+    return access.view.rows.size() < program.whole(access.view.buffer).rows.size();
+  }));
+}
+
 int calls_for(const std::vector<Message>& messages, int rank, bool stacked) {
   std::multiset<int> peers;
   for (const Message& message : messages) {
@@ -38,20 +44,24 @@ int calls_for(const std::vector<Message>& messages, int rank, bool stacked) {
 OperationCosts::OperationCosts(const Scenario& scenario)
     : gpu_(scenario.gpu),
       software_(scenario.software),
-      profile_(software_.ideal ? Profile{} : built_in_profile(scenario)),
+      profile_(software_.ideal ? Profile{} : profile_of(scenario)),
       in_step_(scenario.workload.is_step()) {}
 
 Seconds OperationCosts::call_time() const {
   return software_.ideal || software_.cuda_graphs ? Seconds() : software_.host_cost;
 }
 
-Seconds OperationCosts::host_time(const Action& action, int rank) const {
+Seconds OperationCosts::host_time(const Program& program, const Action& action) const {
   if (software_.ideal || software_.cuda_graphs) return {};
-  if (std::holds_alternative<Merge>(action)) return software_.host_cost * software_.merge_kernels;
   const auto* exchange = std::get_if<Exchange>(&action);
-  if (exchange == nullptr || exchange->pattern != Pattern::send_receive) return software_.host_cost;
-  const int calls =
-      calls_for(exchange->sends, rank, exchange->stacked) + calls_for(exchange->receives, rank, exchange->stacked);
+  if (exchange == nullptr) {
+    const Seconds slicing =
+        software_.slice_cost > Seconds() ? software_.slice_cost * slices_in(program, action) : Seconds();
+    return slicing + software_.host_cost * (std::holds_alternative<Merge>(action) ? software_.merge_kernels : 1);
+  }
+  if (exchange->pattern != Pattern::send_receive) return software_.host_cost;
+  const int calls = calls_for(exchange->sends, program.rank, exchange->stacked) +
+                    calls_for(exchange->receives, program.rank, exchange->stacked);
   return software_.host_cost + software_.message_cost * calls;
 }
 
@@ -83,14 +93,16 @@ KernelCost OperationCosts::attention(const AttentionCall& call, Count real_heads
   }
   KernelCurve curve = profile_.attention.at(static_cast<std::size_t>(call.pass));
   curve.efficiency *= rate_in(call.dtype);
-  return {.time = attention_time(work_of(call), curve, gpu_, streaming_rate()),
+  const KernelWork work = work_of(call);
+  return {.time = attention_time(work, curve, gpu_, streaming_rate()),
           .slowdown = profile_.slowdown_beside_exchange,
+          .holds_up = software_.lost_overlap * crowded_fraction(work, gpu_),
           .pairs = pairs};
 }
 
 KernelCost OperationCosts::streaming(double bytes, double launches) const {
   if (software_.ideal) return {};
-  return {.time = profile_.small_kernel * launches + Seconds(bytes / streaming_rate().value())};
+  return {.time = profile_.streaming.time(bytes, launches, gpu_)};
 }
 
 Seconds OperationCosts::matrix(const MatrixProduct& product) const {

@@ -9,6 +9,7 @@ namespace seqplan {
 struct KernelCost {
   Seconds time;
   double slowdown = 0;  // while an exchange runs beside it
+  double holds_up = 0;  // the fraction of its time for which an exchange issued just before it cannot start
   Count pairs = 0;
   Bytes workspace;
 };
@@ -21,7 +22,7 @@ class OperationCosts {
   // In a step it has issued the layer before, so no operation waits for it unless the whole layer does.
   [[nodiscard]] bool host_runs_ahead() const { return in_step_; }
   [[nodiscard]] Seconds call_time() const;
-  [[nodiscard]] Seconds host_time(const Action& action, int rank) const;
+  [[nodiscard]] Seconds host_time(const Program& program, const Action& action) const;
 
   [[nodiscard]] KernelCost kernel(const Program& program, const Mask& mask, const Action& action) const;
   // Padding heads take the kernel's time like any others, but hold no pairs.
@@ -37,7 +38,7 @@ class OperationCosts {
   [[nodiscard]] double rate_in(Dtype dtype) const {
     return profile_.sustained_compute * (dtype == Dtype::fp32 ? profile_.fp32_rate : 1);
   }
-  [[nodiscard]] Bandwidth streaming_rate() const { return gpu_.memory_bandwidth * profile_.streaming_efficiency; }
+  [[nodiscard]] Bandwidth streaming_rate() const { return gpu_.memory_bandwidth * profile_.streaming.efficiency; }
 
   Gpu gpu_;
   Software software_;

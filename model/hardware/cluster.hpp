@@ -15,6 +15,7 @@ struct Cluster {
   int nodes = 1;
   int gpus_per_node = 1;
   std::optional<double> price_per_gpu_hour;
+  std::string calibration;
 
   [[nodiscard]] Count gpus() const { return Count{nodes} * gpus_per_node; }
 };

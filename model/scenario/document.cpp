@@ -4,6 +4,7 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "model/base/error.hpp"
@@ -128,6 +129,11 @@ std::string to_text(const Value& value) {
                                                  [](auto scalar) { return fmt::format("{}", scalar); }},
                                       value.content);
   return text.size() > longest ? fmt::format("{:.{}}...", text, longest) : text;
+}
+
+std::string to_toml_string(std::string_view text) {
+  // A JSON string is a TOML string too.
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 std::string to_bare_text(const Value& value) {

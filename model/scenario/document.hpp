@@ -43,6 +43,9 @@ const Entry* find(const Entries& entries, std::string_view key);
 // As TOML writes it, cut short if it is long.
 std::string to_text(const Value& value);
 
+// In quotes, whole. Bytes that are not UTF-8 are replaced.
+std::string to_toml_string(std::string_view text);
+
 // As a person types it after --set: a string has no quotes.
 std::string to_bare_text(const Value& value);
 

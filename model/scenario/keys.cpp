@@ -144,6 +144,8 @@ void add_cluster(const KeysOf<Cluster>& add) {
   add("cluster.nodes", &T::nodes, whole(1, most_gpus), is("1"), "Nodes");
   add("cluster.gpus_per_node", &T::gpus_per_node, whole(1, 1024), required("cluster.preset"), "GPUs in a node");
   add("cluster.price_per_gpu_hour", &T::price_per_gpu_hour, number(0, 1e9), absent(), "In any currency");
+  add("cluster.calibration", &T::calibration, text(), absent("built-in efficiencies"),
+      "A profile that `seqplan calibrate` wrote");
 }
 
 void add_gpu(const KeysOf<Gpu>& add) {
@@ -214,6 +216,10 @@ void add_software(const KeysOf<Software>& add) {
   add("software.ideal", &T::ideal, flag(), is("false"), "Only pairs at the peak and bytes at nominal rates take time");
   add("software.host_cost", &T::host_cost, duration(), its, "Host time for each call");
   add("software.message_cost", &T::message_cost, duration(), its, "Further host time for each send or receive");
+  add("software.slice_cost", &T::slice_cost, duration(), is("0"),
+      "Further host time for each tensor that a kernel takes only some rows of");
+  add("software.lost_overlap", &T::lost_overlap, number(0, 1), is("0"),
+      "How far an exchange has to wait for SMs behind the attention kernel that is launched after it");
   add("software.cuda_graphs", &T::cuda_graphs, flag(), is("false"),
       "A replayed graph costs no host time; true for decode");
   add("software.runtime_memory", &T::runtime_memory, size(0), its, "The CUDA context, NCCL's buffers and the like");

@@ -61,6 +61,7 @@ class Loader {
     describe_node();
     describe_workload();
     follow_peak();
+    calibrate();
     report(job_conflicts(scenario_));
     report(layout_conflicts(scenario_));
     if (!mistakes_.empty()) throw InputError(mistakes_);
@@ -255,6 +256,13 @@ class Loader {
       gpu.peak_fp8 = *gpu.peak_fp8 * (gpu.peak / gpu_preset_.gpu.peak);
   }
 
+  void calibrate() {
+    const Entry* entry = find(user_, "cluster.calibration");
+    if (entry == nullptr || scenario_.cluster.calibration.empty()) return;
+    const std::filesystem::path file = path_in(*entry);
+    attempt([&] { use_calibration(scenario_, parse_profile(read_text_file(file), file.string())); });
+  }
+
   // A rule about a key whose value is not known would only mislead.
   [[nodiscard]] bool rests_on_mistake(const Conflict& conflict) const {
     if (conflict.keys.front() == "software.preset") {
@@ -311,6 +319,20 @@ std::string mistake_of(const Scenario& scenario, const Conflict& conflict) {
     }
   }
   return fmt::format("{}: {}: {}", scenario.file, conflict.keys.front(), conflict.message);
+}
+
+void use_calibration(Scenario& scenario, ProfileTables tables) {
+  const ProfileTable stack =
+      tables.contains(scenario.software_table()) ? tables[scenario.software_table()] : ProfileTable{};
+  const auto fitted = [&](std::string_view field, std::string_view key) {
+    const auto found = stack.figures.find(field);
+    return found == stack.figures.end() || scenario.given.contains(key) ? std::nullopt : std::optional(found->second);
+  };
+  Software& software = scenario.software;
+  if (const auto us = fitted("host_us", "software.host_cost")) software.host_cost = Seconds(*us * 1e-6);
+  if (const auto us = fitted("message_us", "software.message_cost")) software.message_cost = Seconds(*us * 1e-6);
+  software.lost_overlap = fitted("lost_overlap", "software.lost_overlap").value_or(software.lost_overlap);
+  scenario.calibration = std::make_shared<const ProfileTables>(std::move(tables));
 }
 
 void assign(Scenario& scenario, const Entries& settings) {

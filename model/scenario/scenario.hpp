@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "model/hardware/cluster.hpp"
+#include "model/scenario/profile_file.hpp"
 #include "model/workload/attention.hpp"
 #include "model/workload/model_shape.hpp"
 
@@ -65,6 +67,8 @@ struct Software {
   bool ideal = false;
   Seconds host_cost;
   Seconds message_cost;
+  Seconds slice_cost;
+  double lost_overlap = 0;
   bool cuda_graphs = false;
   Bytes runtime_memory;
   MergeStyle merge = MergeStyle::each_step;
@@ -149,6 +153,8 @@ struct Scenario {
   UlyssesOptions ulysses;
   RingOptions ring;
 
+  std::shared_ptr<const ProfileTables> calibration;  // null without one
+
   std::string file;
   // The keys that the file or --set gave a value other than "auto", each with where it was given.
   std::map<std::string, std::string, std::less<>> given;
@@ -176,6 +182,12 @@ struct Scenario {
   [[nodiscard]] int local_kv_heads() const { return std::max(1, model.kv_heads / parallel.tp); }
   // Of those, what Ulysses leaves to each rank.
   [[nodiscard]] int kv_heads_in_ring() const { return static_cast<int>(ceil_div(local_kv_heads(), ulysses.degree)); }
+
+  [[nodiscard]] std::string kernel() const { return software.kernel.value_or(gpu.kernel); }
+  // The name of the stack's table in a profile. The CPU device's calls are not a GPU's.
+  [[nodiscard]] std::string software_table() const {
+    return "software." + software.preset + (gpu.profile == "cpu" ? "-on-cpu" : "");
+  }
 
   [[nodiscard]] bool is_causal() const;
   [[nodiscard]] Attention attention() const;

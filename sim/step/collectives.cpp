@@ -9,7 +9,9 @@ namespace {
 
 LinkCurves curves_in_a_step(const Profile& profile) {
   LinkCurves curves = profile.links;
-  curve_of(curves, Tier::network, Algorithm::ring).efficiency *= profile.sustained_network;
+  for (const Algorithm algorithm : {Algorithm::ring, Algorithm::all_reduce}) {
+    curve_of(curves, Tier::network, algorithm).efficiency *= profile.sustained_network;
+  }
   return curves;
 }
 
@@ -23,12 +25,10 @@ Collectives::Collectives(const Scenario& scenario, const Profile& profile)
       domain_(domain_size(scenario.cluster, scenario.intranode)),
       period_(std::lcm(Count{domain_},
                        Count{scenario.cluster.gpus_per_node} * scenario.internode.nodes_per_leaf.value_or(1))),
+      knows_all_reduce_(calibrated_table(scenario, link_tables(scenario, Tier::network, Algorithm::all_reduce).own) !=
+                        nullptr),
       curves_(curves_in_a_step(profile)),
       links_(Network(scenario.cluster, scenario.intranode, scenario.internode, {.cp = gpus_}), curves_) {}
-
-Traffic Collectives::all_reduce(Group group, double bytes) {
-  return timed(Pattern::all_gather, group, bytes, true) * 2;
-}
 
 // Across nodes NCCL reduces small tensors along a chain in each node and a binary tree between them.
 Seconds Collectives::tree_latency(Group group) const {
@@ -39,24 +39,25 @@ Seconds Collectives::tree_latency(Group group) const {
   return Seconds((inside.latency_us + inside.peer_us * (neighbours - 1) + between.latency_us * levels) * 1e-6);
 }
 
-Traffic Collectives::timed(Pattern pattern, Group group, double bytes, bool may_use_tree) {
+Traffic Collectives::timed(Algorithm algorithm, Group group, double bytes) {
   if (group.size == 1 || bytes == 0) return {};
   const Bytes part = whole_bytes(bytes / group.size);
-  const auto [entry, is_new] = known_.try_emplace({pattern, group, part.value(), may_use_tree});
+  const auto [entry, is_new] = known_.try_emplace({algorithm, group, part.value()});
   if (is_new) {
     const int span = group.size * group.stride;
     const Count distinct = std::min<Count>(gpus_, std::lcm(period_, Count{span}));
     std::vector<Flow> flows;
     for (int gpu = 0; gpu < distinct; ++gpu) {
       if (gpu % span >= group.stride) continue;
-      std::ranges::move(links_.flows(pattern, {gpu, group.size, group.stride}, part), std::back_inserter(flows));
+      std::ranges::move(links_.flows(algorithm, {gpu, group.size, group.stride}, part), std::back_inserter(flows));
     }
     for (Flow& flow : flows) {
-      if (may_use_tree && span > domain_) flow.latency = std::min(flow.latency, tree_latency(group));
+      if (algorithm == Algorithm::all_reduce && !knows_all_reduce_ && span > domain_)
+        flow.latency = std::min(flow.latency, tree_latency(group));
     }
     entry->second = time_together(flows, links_.capacities());
   }
-  return {entry->second, real(part.value()) * (group.size - 1)};
+  return {entry->second, real(part.value()) * (group.size - 1), static_cast<Basis>(algorithm)};
 }
 
 Traffic Collectives::to_next_stage(double bytes) {
@@ -64,7 +65,7 @@ Traffic Collectives::to_next_stage(double bytes) {
   for (int gpu = 0; gpu + stage_gpus_ < gpus_; ++gpu) {
     flows.push_back(links_.flow(gpu, {gpu + stage_gpus_, whole_bytes(bytes)}, 2));
   }
-  return flows.empty() ? Traffic{} : Traffic{time_together(flows, links_.capacities()), bytes};
+  return flows.empty() ? Traffic{} : Traffic{time_together(flows, links_.capacities()), bytes, Basis::send_receive};
 }
 
 }  // namespace seqplan

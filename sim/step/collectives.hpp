@@ -17,27 +17,28 @@ class Collectives {
   Collectives(const Scenario& scenario, const Profile& profile);
 
   // `group` is that of GPU 0. `bytes` is the whole tensor: before it is reduced and scattered, or once it is gathered.
-  Traffic all_gather(Group group, double bytes) { return timed(Pattern::all_gather, group, bytes, false); }
+  Traffic all_gather(Group group, double bytes) { return timed(Algorithm::ring, group, bytes); }
   Traffic reduce_scatter(Group group, double bytes) { return all_gather(group, bytes); }
-  Traffic all_reduce(Group group, double bytes);
+  Traffic all_reduce(Group group, double bytes) { return timed(Algorithm::all_reduce, group, bytes) * 2; }
   // `bytes` is all that a member sends, to itself too.
-  Traffic all_to_all(Group group, double bytes) { return timed(Pattern::all_to_all, group, bytes, false); }
+  Traffic all_to_all(Group group, double bytes) { return timed(Algorithm::all_to_all, group, bytes); }
   // Each GPU sends `bytes` to its counterpart in the next pipeline stage.
   Traffic to_next_stage(double bytes);
 
   [[nodiscard]] const CurvesUsed& curves_used() const { return links_.curves_used(); }
 
  private:
-  Traffic timed(Pattern pattern, Group group, double bytes, bool may_use_tree);
+  Traffic timed(Algorithm algorithm, Group group, double bytes);
   [[nodiscard]] Seconds tree_latency(Group group) const;
 
   int gpus_;
   int stage_gpus_;
   int domain_;
-  Count period_;  // in GPUs, after which the hardware repeats
+  Count period_;           // in GPUs, after which the hardware repeats
+  bool knows_all_reduce_;  // from a calibration between nodes
   LinkCurves curves_;
   LinkCosts links_;
-  std::map<std::tuple<Pattern, Group, Count, bool>, Seconds> known_;
+  std::map<std::tuple<Algorithm, Group, Count>, Seconds> known_;
 };
 
 }  // namespace seqplan

@@ -84,7 +84,8 @@ void LayerTimer::add_product(Sheet& sheet, std::string_view component, const Mat
       sheet.pass == Pass::forward ? std::vector{product}
                                   : std::vector<MatrixProduct>{{m, k, n, dtype, groups}, {k, n, m, dtype, groups}};
   for (const MatrixProduct& each : products) {
-    sheet.ledger.add({.component = component, .time = costs_.matrix(each), .matrix_flops = each.flops()});
+    sheet.ledger.add(
+        {.component = component, .time = costs_.matrix(each), .matrix_flops = each.flops(), .basis = Basis::matrix});
     ++sheet.calls;
   }
 }
@@ -157,7 +158,9 @@ void LayerTimer::add_cross_attention(Sheet& sheet) const {
                            .dtype = scenario_.workload.dtype,
                            .queries = queries,
                            .tiles = {plain_tile(queries, scenario_.workload.text_tokens, false)}};
-  sheet.ledger.add({.component = "cross-attention", .time = costs_.attention(call, call.heads).time});
+  sheet.ledger.add({.component = "cross-attention",
+                    .time = costs_.attention(call, call.heads).time,
+                    .basis = Basis::forward_attention});
   ++sheet.calls;
 }
 
@@ -171,7 +174,7 @@ void LayerTimer::add_scan(Sheet& sheet) const {
   constexpr double chunk = 128;
   const double states = std::max(std::min(rows_.sequences, rows_.tokens()), rows_.tokens() / chunk);
   const double bytes = (8 * element_ * rows_.tokens() + 8 * states * model.state_size) * inner * effort;
-  sheet.ledger.add({.component = "scan", .time = costs_.scan(work, bytes)});
+  sheet.ledger.add({.component = "scan", .time = costs_.scan(work, bytes), .basis = Basis::guess});
   ++sheet.calls;
 }
 

@@ -26,7 +26,8 @@ void Ledger::include(const Expense& expense, double times) {
 void Ledger::include(const PathShare& share, double times) {
   if (times == 0 || share.time == Seconds()) return;
   auto line = std::ranges::find(path_, share.name, &PathShare::name);
-  if (line == path_.end()) line = path_.insert(line, {share.name, share.resource});
+  if (line == path_.end())
+    line = path_.insert(line, {.name = share.name, .resource = share.resource, .basis = share.basis});
   line->time += share.time * times;
   line->operations += std::llround(real(share.operations) * times);
 }
@@ -34,7 +35,7 @@ void Ledger::include(const PathShare& share, double times) {
 void Ledger::add(const Expense& expense) {
   include(expense, 1);
   const Resource resource = expense.activity == Activity::communication ? Resource::communication : Resource::compute;
-  include({std::string(expense.component), resource, 1, expense.time}, 1);
+  include({std::string(expense.component), resource, 1, expense.time, expense.basis}, 1);
 }
 
 void Ledger::add(const Ledger& part, double times) {
@@ -44,7 +45,7 @@ void Ledger::add(const Ledger& part, double times) {
 
 void Ledger::add(std::string_view component, Axis axis, const Traffic& traffic, Cover cover) {
   const Seconds hidden = std::clamp(cover.time * (1 + cover.slowdown), Seconds(), traffic.time);
-  add({component, axis, Activity::communication, traffic.time - hidden, hidden, traffic.sent_bytes});
+  add({component, axis, Activity::communication, traffic.time - hidden, hidden, traffic.sent_bytes, {}, traffic.basis});
   add({"slowdown beside exchanges", axis, Activity::compute, hidden * (cover.slowdown / (1 + cover.slowdown))});
 }
 
@@ -58,7 +59,7 @@ void Ledger::add_attention(const Breakdown& time, const std::vector<PathShare>& 
 void Ledger::wait_for_host(Seconds host) {
   const Seconds waiting = std::max(Seconds(), host - time());
   include({"host calls", Axis::none, Activity::idle, waiting}, 1);
-  include({"host calls", Resource::host, 1, waiting}, 1);
+  include({"host calls", Resource::host, 1, waiting, Basis::host}, 1);
 }
 
 std::vector<PathShare> Ledger::critical_path() const {

@@ -23,15 +23,21 @@ struct Expense {
   Seconds hidden;  // of communication, the part that runs beside kernels
   double sent_bytes = 0;
   Flops matrix_flops;
+  Basis basis = Basis::streaming;
 };
 
 // Of one or more collectives, on the GPU that they take longest on.
 struct Traffic {
   Seconds time;
   double sent_bytes = 0;
+  Basis basis = Basis::ring;
 
-  Traffic& operator+=(const Traffic& other) { return *this = {time + other.time, sent_bytes + other.sent_bytes}; }
-  friend Traffic operator*(const Traffic& each, double times) { return {each.time * times, each.sent_bytes * times}; }
+  Traffic& operator+=(const Traffic& other) {
+    return *this = {time + other.time, sent_bytes + other.sent_bytes, other.time > time ? other.basis : basis};
+  }
+  friend Traffic operator*(const Traffic& each, double times) {
+    return {each.time * times, each.sent_bytes * times, each.basis};
+  }
 };
 
 // Kernels that an exchange can run beside, and how much it slows them.

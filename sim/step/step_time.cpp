@@ -51,9 +51,16 @@ class StepTimer {
       // needs the one before it, so those do not overlap.
       const Seconds pace = scenario_.workload.trains() ? slowest : through_all;
       const Seconds time = through_all + pace * (passes - 1) + longest_once;
-      step.ledger.add({"pipeline bubble", Axis::pp, Activity::idle, std::max(Seconds(), time - step.ledger.time())});
+      step.ledger.add({.component = "pipeline bubble",
+                       .axis = Axis::pp,
+                       .activity = Activity::idle,
+                       .time = std::max(Seconds(), time - step.ledger.time()),
+                       .basis = Basis::matrix});
     }
-    step.ledger.add({"fixed time", Axis::none, Activity::idle, scenario_.workload.fixed_time});
+    step.ledger.add({.component = "fixed time",
+                     .activity = Activity::idle,
+                     .time = scenario_.workload.fixed_time,
+                     .basis = Basis::given});
     step.curves_used = collectives_.curves_used();
     return step;
   }
@@ -120,7 +127,7 @@ class StepTimer {
     if (!scenario_.parallel.offload || denoisers == 1) return;
     const double bytes = 2 * weights.one_denoiser() * denoisers;
     const Bandwidth rate = scenario_.gpu.pcie_bandwidth * costs_.profile().host_copy_efficiency;
-    once.add("offloading", Axis::none, {Seconds(bytes / rate.value()), bytes / 2});
+    once.add("offloading", Axis::none, {Seconds(bytes / rate.value()), bytes / 2, Basis::guess});
   }
 
   const Scenario& scenario_;

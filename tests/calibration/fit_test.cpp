@@ -1,5 +1,5 @@
 #include "calibration/built_in_fit.hpp"
-#include "calibration/timed_rows.hpp"
+#include "calibration/fit/timed_rows.hpp"
 #include "model/base/files.hpp"
 #include "model/scenario/presets.hpp"
 #include "tests/support/files.hpp"

@@ -41,7 +41,7 @@ TEST_CASE("every preset loads, describes itself and has efficiencies") {
     for (const std::string& name : preset_names(kind)) {
       INFO(name);
       CHECK_FALSE(load_preset(kind, name).about.empty());
-      for (const KernelCurve& curve : built_in_profile(with_preset(table, name)).attention) {
+      for (const KernelCurve& curve : profile_of(with_preset(table, name)).attention) {
         CHECK(curve.efficiency > 0.1);
         CHECK(curve.efficiency <= 1);
       }

@@ -1,13 +1,14 @@
 // Bounded, robust, nonlinear least squares on Eigen's Levenberg-Marquardt.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <vector>
 
 namespace seqplan {
 
-// It stays strictly within its bounds, and at `prior` unless the data says otherwise.
+// It stays within its bounds, and at `prior` unless the data says otherwise.
 struct Parameter {
   double prior = 0;
   double least = 0;
@@ -22,9 +23,13 @@ struct Observation {
 // What the model gives for each observation.
 using Model = std::function<std::vector<double>(std::span<const double> parameters)>;
 
+// Sparing is for a model that is costly to evaluate.
+enum class Effort : std::uint8_t { thorough, sparing };
+
 // Minimises log(model / measured), with a loss that turns from square to linear at 10%, so an outlier has little pull.
 std::vector<double> fit_least_squares(const std::vector<Parameter>& parameters,
-                                      const std::vector<Observation>& observations, const Model& model);
+                                      const std::vector<Observation>& observations, const Model& model,
+                                      Effort effort = Effort::thorough);
 
 // Of |predicted / measured - 1|.
 struct ErrorSummary {
@@ -33,5 +38,8 @@ struct ErrorSummary {
 };
 
 ErrorSummary summarise_errors(std::vector<double> errors);
+
+// Interpolated; 0 of no values.
+double quantile_of(std::vector<double> values, double fraction);
 
 }  // namespace seqplan

@@ -1,0 +1,69 @@
+#include "calibration/calibrate.hpp"
+
+#include <fmt/format.h>
+
+#include <cctype>
+
+#include "calibration/fit/fits.hpp"
+#include "model/base/error.hpp"
+#include "model/base/text.hpp"
+#include "model/cost/evidence.hpp"
+
+namespace seqplan {
+namespace {
+
+// By the model in the GPU's name, such as the 4090 of "RTX 4090" in "NVIDIA GeForce RTX 4090".
+bool may_be(const Gpu& gpu, const std::string& device) {
+  const std::vector<std::string> words = split(lower_case(gpu.name), ' ');
+  const auto model = std::ranges::find_if(
+      words, [](const std::string& word) { return word.find_first_of("0123456789") != std::string::npos; });
+  return device.empty() || model == words.end() || lower_case(device).find(*model) != std::string::npos;
+}
+
+std::vector<std::string> uncalibrated_in(Scenario scenario) {
+  CurvesUsed curves;
+  for (const Tier tier : {Tier::fabric, Tier::bridge, Tier::network}) {
+    const bool exists = nominal_rate(scenario, tier) > Bandwidth() &&
+                        (tier != Tier::bridge || scenario.intranode.fabric == Fabric::pcie);
+    for (const Algorithm algorithm : all_algorithms) {
+      if (exists) curves.insert({tier, algorithm});
+    }
+  }
+  scenario.workload.kind = WorkloadKind::training;
+  scenario.workload.pass = Passes::both;
+  std::vector<std::string> subjects;
+  for (const Evidence& evidence : evidence_for(scenario, curves)) {
+    if (!evidence.calibrated) subjects.push_back(evidence.subject);
+  }
+  if (calibrated_table(scenario, gpu_tables(scenario.gpu, "overlap").own) == nullptr)
+    subjects.emplace_back("kernels beside exchanges");
+  return subjects;
+}
+
+}  // namespace
+
+Calibration calibrate(const Scenario& scenario, const Measurements& measurements, const ScenarioLoader& load) {
+  Fitter fitter(scenario);
+  for (const std::string& note : measurements.notes) fitter.note(note);
+  for (const MeasuredTable& table : measurements.tables) {
+    if (may_be(scenario.gpu, table.device)) continue;
+    fitter.note(
+        fmt::format("{} is of {}, but the scenario has the {}. The profile holds only if their links are the same.",
+                    table.file, table.device, scenario.gpu.name));
+  }
+  fit_copies(fitter, measurements.rows_of(Measured::copies));
+  fit_attention(fitter, measurements.rows_of(Measured::attention));
+  fit_matrices(fitter, measurements.rows_of(Measured::matrices));
+  fit_links(fitter, measurements.rows_of(Measured::links));
+  fit_overlap(fitter, measurements.rows_of(Measured::overlap));
+  fit_runs(fitter, measurements.rows_of(Measured::runs), load);
+
+  Calibration result = fitter.result();
+  if (result.fits.empty()) {
+    throw InputError(fmt::format("the files hold nothing to fit. {}", fmt::join(result.notes, " ")));
+  }
+  result.uncalibrated = uncalibrated_in(fitter.scenario());
+  return result;
+}
+
+}  // namespace seqplan

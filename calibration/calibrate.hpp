@@ -1,0 +1,14 @@
+// Fits a profile to measurements of the scenario's hardware.
+#pragma once
+
+#include "calibration/files/measurements.hpp"
+#include "calibration/files/runs.hpp"
+#include "calibration/fit/fitter.hpp"
+
+namespace seqplan {
+
+// The tables of the scenario's own calibration stay, unless the measurements cover them. `load` gives the scenario of a
+// whole run. Throws InputError, naming the row, for data that is bad or impossible.
+Calibration calibrate(const Scenario& scenario, const Measurements& measurements, const ScenarioLoader& load);
+
+}  // namespace seqplan

@@ -1,0 +1,225 @@
+#include "calibration/files/csv.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+
+#include "calibration/files/numbers.hpp"
+#include "model/base/error.hpp"
+#include "model/base/text.hpp"
+
+namespace seqplan {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+constexpr auto time_units = std::to_array<std::pair<std::string_view, double>>(
+    {{"time_ns", 1e-9}, {"time_us", 1e-6}, {"time_ms", 1e-3}, {"time_s", 1}});
+
+// Reads a record at a time. A quoted cell may span lines.
+class Records {
+ public:
+  Records(std::string_view text, char delimiter) : text_(text), delimiter_(delimiter) {}
+
+  [[nodiscard]] bool at_end() const { return at_ >= text_.size(); }
+  [[nodiscard]] int line() const { return line_; }
+  [[nodiscard]] bool quote_is_open() const { return quoted_; }
+  [[nodiscard]] bool ended_its_line() const { return at_ <= text_.size(); }
+
+  Cells next() {
+    line_ = next_line_;
+    Cells cells(1);
+    for (; at_ < text_.size() && (quoted_ || !is_line_end()); ++at_) {
+      const char letter = text_[at_];
+      if (letter == '\n') ++next_line_;
+      if (quoted_ && text_.substr(at_, 2) == "\"\"") {
+        cells.back() += text_[at_++];
+      } else if (letter == '"' && (quoted_ || trimmed(cells.back()).empty())) {
+        quoted_ = !quoted_;
+      } else if (letter == delimiter_ && !quoted_) {
+        cells.emplace_back();
+      } else {
+        cells.back() += letter;
+      }
+    }
+    at_ += text_.substr(std::min(at_, text_.size()), 2) == "\r\n" ? 2 : 1;
+    ++next_line_;
+    for (std::string& cell : cells) cell = std::string(trimmed(cell));
+    return cells;
+  }
+
+ private:
+  [[nodiscard]] bool is_line_end() const { return text_[at_] == '\n' || text_[at_] == '\r'; }
+
+  std::string_view text_;
+  char delimiter_;
+  std::size_t at_ = 0;
+  int line_ = 0;
+  int next_line_ = 1;
+  bool quoted_ = false;
+};
+
+std::string column_name(std::string_view cell) {
+  std::string name = lower_case(cell);
+  for (const std::string_view micro : {"\u00B5", "\u03BC"}) {
+    if (const std::size_t at = name.find(micro); at != std::string::npos) name.replace(at, micro.size(), "u");
+  }
+  std::string result;
+  for (const char letter : name) {
+    const bool separates = std::string_view(" -_()[]#\t\n").find(letter) != std::string_view::npos;
+    if (!separates || (!result.empty() && result.back() != '_')) result += separates ? '_' : letter;
+  }
+  if (result.ends_with('_')) result.pop_back();
+  return result;
+}
+
+CsvHeader as_header(Cells cells) {
+  for (std::string& cell : cells) cell = column_name(cell);
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return cells;
+}
+
+void check_header(const CsvHeader& header, const std::string& origin) {
+  std::set<std::string_view> seen;
+  for (const std::string& name : header) {
+    if (!name.empty() && !seen.insert(is_time_column(name) ? "time" : std::string_view(name)).second) {
+      throw InputError(
+          fmt::format("{}: the header has {} twice; keep one", origin, is_time_column(name) ? "a time column" : name));
+    }
+  }
+}
+
+// What the cells that can be read only one way agree on, or else what the delimiter suggests.
+char decimal_mark_of(const std::vector<CsvRow>& rows, char delimiter) {
+  std::set<char> seen;
+  for (const CsvRow& row : rows) {
+    for (const auto& [column, cell] : row.cells) seen.insert(decimal_mark_in(cell));
+  }
+  seen.erase(0);
+  if (seen.size() == 1) return *seen.begin();
+  return seen.empty() && delimiter == ',' ? '.' : '\0';
+}
+
+CsvTable read_rows(Records& records, CsvHeader header, const std::string& file_name, char delimiter) {
+  CsvTable table{std::move(header)};
+  while (!records.at_end()) {
+    Cells cells = records.next();
+    const std::string origin = fmt::format("{}:{}", file_name, records.line());
+    if (records.quote_is_open()) throw InputError(origin + ": a quote opens here and never closes");
+    if (std::ranges::all_of(cells, &std::string::empty) || cells.front().starts_with('#') ||
+        as_header(cells) == table.header)
+      continue;
+    while (cells.size() > table.header.size() && cells.back().empty()) cells.pop_back();
+    if (cells.size() < table.header.size() && !records.ended_its_line() && cells.size() > 1) {
+      table.warnings.push_back(origin + ": the last row is cut short, and left out.");
+      continue;
+    }
+    if (cells.size() != table.header.size()) {
+      throw InputError(fmt::format("{}: the row has {}, but the header has {}{}", origin,
+                                   counted(std::ssize(cells), "cell"), table.header.size(),
+                                   cells.size() == 1 ? "; start a remark with #"
+                                   : cells.size() > table.header.size()
+                                       ? "; put a cell that holds the delimiter in quotes"
+                                       : ""));
+    }
+    CsvRow& row = table.rows.emplace_back(CsvRow{origin});
+    for (std::size_t column = 0; column < cells.size(); ++column) row.cells[table.header[column]] = cells[column];
+    row.cells.erase("");
+  }
+  const char mark = decimal_mark_of(table.rows, delimiter);
+  for (CsvRow& row : table.rows) row.decimal_mark = mark;
+  return table;
+}
+
+}  // namespace
+
+bool CsvRow::has(std::string_view column) const {
+  const auto cell = cells.find(column);
+  return cell != cells.end() && !cell->second.empty();
+}
+
+const std::string& CsvRow::text(std::string_view column) const {
+  const auto cell = cells.find(column);
+  if (cell == cells.end()) throw InputError(fmt::format("{}: the header has no column {}", origin, column));
+  return cell->second;
+}
+
+double CsvRow::number(std::string_view column) const {
+  const std::string& cell = text(column);
+  if (decimal_mark == 0 && is_ambiguous_number(cell)) {
+    throw InputError(
+        fmt::format("{}: {}: \"{}\" could be {} or {}, and no other number in the file shows which; write "
+                    "it with more or fewer decimals",
+                    origin, column, cell, *read_number(cell, '.'), *read_number(cell, ',')));
+  }
+  const std::optional<double> value = read_number(cell, decimal_mark == 0 ? '.' : decimal_mark);
+  if (!value || *value < 0) {
+    throw InputError(fmt::format("{}: {}: expected a number from 0 up, not \"{}\"", origin, column, cell));
+  }
+  return *value;
+}
+
+double CsvRow::positive(std::string_view column) const {
+  const double value = number(column);
+  if (value == 0) throw InputError(fmt::format("{}: {}: expected a number above 0", origin, column));
+  return value;
+}
+
+Count CsvRow::count(std::string_view column, Count least, Count most) const {
+  // A count has no fraction, so a mark before three digits that are not all 0 groups thousands.
+  const std::string& cell = text(column);
+  const bool grouped = is_ambiguous_number(cell) && !cell.ends_with("000");
+  const double value = grouped ? std::max(*read_number(cell, '.'), *read_number(cell, ',')) : number(column);
+  if (value != std::floor(value) || value < real(least) || value > real(most)) {
+    throw InputError(fmt::format("{}: {}: expected a whole number from {} to {}, not \"{}\"", origin, column, least,
+                                 with_commas(most), cell));
+  }
+  return static_cast<Count>(value);
+}
+
+bool CsvRow::flag(std::string_view column) const {
+  const std::string word = lower_case(text(column));
+  if (word == "true" || word == "yes" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "0") return false;
+  throw InputError(fmt::format("{}: {}: expected true or false, not \"{}\"", origin, column, text(column)));
+}
+
+std::optional<Seconds> CsvRow::time() const {
+  constexpr Seconds shortest(1e-9);
+  constexpr Seconds longest(1e8);
+  for (const auto& [column, unit] : time_units) {
+    if (!has(column)) continue;
+    const Seconds time(positive(column) * unit);
+    if (time >= shortest && time <= longest) return time;
+    throw InputError(fmt::format("{}: {}: no measurement takes {:g} s", origin, column, time.value()));
+  }
+  return {};
+}
+
+bool is_time_column(std::string_view name) {
+  return std::ranges::any_of(time_units, [&](const auto& unit) { return unit.first == name; });
+}
+
+CsvTable parse_csv(std::string_view text, const std::string& file_name,
+                   const std::function<bool(const CsvHeader&)>& is_header) {
+  constexpr int most_lines_above_header = 100;
+  for (const char delimiter : {',', ';', '\t', '|'}) {
+    for (Records records(text, delimiter); !records.at_end() && records.line() < most_lines_above_header;) {
+      CsvHeader header = as_header(records.next());
+      if (!is_header(header)) continue;
+      check_header(header, fmt::format("{}:{}", file_name, records.line()));
+      return read_rows(records, std::move(header), file_name, delimiter);
+    }
+  }
+  return {};
+}
+
+CsvTable parse_csv(std::string_view text, const std::string& file_name) {
+  return parse_csv(text, file_name,
+                   [](const CsvHeader& header) { return std::ranges::any_of(header, is_time_column); });
+}
+
+}  // namespace seqplan

@@ -1,0 +1,213 @@
+#include "calibration/files/nccl_log.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <sstream>
+#include <utility>
+
+#include "calibration/files/numbers.hpp"
+#include "model/base/error.hpp"
+#include "model/base/text.hpp"
+
+namespace seqplan {
+namespace {
+
+using Words = std::vector<std::string>;
+
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+// Launchers and log collectors put tags before a line: "[1,0]<stdout>:", "0: ", "[pod/x] " or a date and a time.
+std::string_view without_tags(std::string_view line) {
+  for (line = trimmed(line); !line.empty(); line = trimmed(line)) {
+    const std::string_view word = line.substr(0, line.find_first_of(" \t#"));
+    const bool is_date = word.size() >= 10 && is_digit(word[0]) && word[4] == '-' && word[7] == '-';
+    const bool is_clock = word.size() >= 8 && is_digit(word[0]) && word[2] == ':' && word[5] == ':';
+    if (const std::size_t stream = word.find(">:"); stream != std::string_view::npos) {
+      line.remove_prefix(stream + 2);
+    } else if (line.front() == '[' && line.find(']') != std::string_view::npos) {
+      line.remove_prefix(line.find(']') + 1);
+    } else if (is_date || is_clock || word.ends_with(':')) {
+      line.remove_prefix(word.size());
+    } else {
+      break;
+    }
+  }
+  return line;
+}
+
+Words words_in(std::string_view line) {
+  std::istringstream stream{std::string(line)};
+  return {std::istream_iterator<std::string>(stream), {}};
+}
+
+std::ptrdiff_t index_of_word(const Words& words, std::string_view word) {
+  return std::ranges::find(words, word) - words.begin();
+}
+
+std::optional<Count> whole_number(const std::string& word) {
+  const bool plain = !word.empty() && word.size() < 19 && std::ranges::all_of(word, is_digit);
+  return plain ? std::optional(std::stoll(word)) : std::nullopt;
+}
+
+class LogReader {
+ public:
+  explicit LogReader(std::string file_name) : file_name_(std::move(file_name)) {}
+
+  NcclLog read(std::string_view text) && {
+    for (const std::string& line : split(text, text.find('\n') == std::string_view::npos ? '\r' : '\n')) {
+      ++line_;
+      read_line(without_tags(line));
+    }
+    close_table();
+    return std::move(log_);
+  }
+
+ private:
+  void read_line(std::string_view line) {
+    const bool is_remark = line.starts_with('#');
+    const Words words = words_in(line.substr(is_remark ? 1 : 0));
+    if (words.empty()) return;
+    if (is_remark && words.size() > 2 && words[0] == "size" && words[1] == "count") {
+      open_table(words);
+    } else if (is_remark) {
+      read_remark(words);
+    } else if (in_table_ && whole_number(words[0])) {
+      read_row(words);
+    } else if (line.find("NCCL") == std::string_view::npos) {
+      // A job script may have echoed its command.
+      for (const std::string& word : words) {
+        if (word.find("_perf") != std::string::npos && !in_table_) next_.test = nccl_test_named_in(word);
+      }
+    }
+  }
+
+  void read_remark(const Words& words) {
+    const auto says = [&](std::string_view word) { return index_of_word(words, word) < std::ssize(words); };
+    if (says("starting:")) {
+      close_table();
+      next_.test = nccl_test_named_in(words.back());
+      if (next_.test.empty()) next_.test = words.back();
+    } else if (words[0] == "nThread") {
+      close_table();
+      ranks_.clear();
+      announced_ = true;
+    } else if (words[0] == "Rank") {
+      read_rank(words);
+    } else if (words[0] == "Avg" || says("bounds")) {
+      in_table_ = announced_ = false;
+    } else if (words[0] == "(B)" && says("(ms)")) {
+      time_unit_ = 1e-3;
+    }
+  }
+
+  // Where the ranks are split into groups that run side by side, one group stands for all.
+  void read_rank(const Words& words) {
+    const auto after = [&](std::string_view word, int distance = 1) {
+      const std::ptrdiff_t index = index_of_word(words, word) + distance;
+      return index < std::ssize(words) ? words[index] : "";
+    };
+    const std::optional<Count> rank = whole_number(after("Rank"));
+    if (!rank || after("on").empty() || whole_number(after("Group")).value_or(0) != 0) return;
+    ranks_[*rank] = after("on");
+    const std::ptrdiff_t name = std::min(std::ssize(words), index_of_word(words, "device") + 3);
+    next_.device = fmt::format("{}", fmt::join(words.begin() + name, words.end(), " "));
+  }
+
+  void open_table(Words header) {
+    if (in_table_) close_table();
+    std::erase(header, "timestamp");
+    if (index_of_word(header, "time") + 2 >= std::ssize(header)) {
+      throw InputError(fmt::format("{}:{}: the table lacks the columns time, algbw and busbw{}", file_name_, line_,
+                                   index_of_word(header, "cputime") < std::ssize(header) ? "; run it without -C" : ""));
+    }
+    header_ = std::move(header);
+    next_.line = line_;
+    for (const auto& [rank, host] : std::exchange(ranks_, {})) next_.hosts.push_back(host);
+    log_.tables.push_back(std::exchange(next_, {}));
+    in_table_ = true;
+    time_unit_ = 1e-6;
+  }
+
+  // An excerpt has neither the opening lines nor the summary, and is not cut short.
+  void close_table() {
+    if (announced_ && (in_table_ || !log_.tables.empty())) {
+      log_.warnings.push_back(
+          fmt::format("{}: a test ends without its summary, so the log is cut short. Its complete "
+                      "rows are used.",
+                      file_name_));
+    }
+    in_table_ = announced_ = false;
+  }
+
+  void read_row(Words words) {
+    // Some tests leave the reduction blank.
+    const std::ptrdiff_t reduction = index_of_word(header_, "redop");
+    if (reduction < std::min(std::ssize(header_), std::ssize(words)) &&
+        std::isalpha(static_cast<unsigned char>(words[reduction][0])) == 0) {
+      words.insert(words.begin() + reduction, "none");
+    }
+    if (std::optional<NcclRow> row = words.size() >= header_.size() ? row_of(words) : std::nullopt) {
+      log_.tables.back().rows.push_back(std::move(*row));
+    } else {
+      log_.warnings.push_back(fmt::format("{}:{}: the row is incomplete, and left out.", file_name_, line_));
+    }
+  }
+
+  [[nodiscard]] std::optional<NcclRow> row_of(const Words& words) const {
+    const auto cell = [&](std::string_view column) {
+      const std::ptrdiff_t index = index_of_word(header_, column);
+      return index < std::ssize(header_) ? words[index] : "";
+    };
+    const std::optional<Count> elements = whole_number(cell("count"));
+    const std::optional<double> time = read_number(cell("time"), '.');
+    const std::optional<double> algorithm = read_number(cell("algbw"), '.');
+    const std::optional<double> bus = read_number(cell("busbw"), '.');
+    if (!elements || !time || !algorithm || !bus || *time <= 0) return {};
+    return NcclRow{
+        .line = line_,
+        .bytes = *whole_number(words[0]),
+        .elements = *elements,
+        .type = cell("type"),
+        .reduction = cell("redop") == "none" ? "" : cell("redop"),
+        .has_root = whole_number(cell("root")).has_value(),
+        .time = Seconds(*time * time_unit_),
+        .algorithm_gb_per_s = *algorithm,
+        .bus_gb_per_s = *bus,
+        .checks_in_place = words[header_.size() - 1] != "N/A" || cell("#wrong") == "N/A" || cell("error") == "N/A",
+        .has_wrong_values = read_number(cell("#wrong"), '.').value_or(0) > 0};
+  }
+
+  std::string file_name_;
+  NcclLog log_;
+  NcclTable next_;
+  std::map<Count, std::string> ranks_;
+  Words header_;
+  double time_unit_ = 1e-6;
+  int line_ = 0;
+  bool in_table_ = false;
+  bool announced_ = false;
+};
+
+}  // namespace
+
+NcclLog parse_nccl_log(std::string_view text, const std::string& file_name) { return LogReader(file_name).read(text); }
+
+std::string nccl_test_named_in(std::string_view word) {
+  std::string letters = lower_case(word.substr(word.rfind('/') + 1));
+  std::erase_if(letters, [](char letter) { return letter == '_' || letter == '-'; });
+  // The longer names first, since they contain the shorter.
+  for (const std::string_view test : {"all_reduce", "all_gather", "reduce_scatter", "alltoallv", "alltoall", "sendrecv",
+                                      "broadcast", "hypercube", "reduce", "gather", "scatter"}) {
+    std::string wanted(test);
+    std::erase(wanted, '_');
+    if (letters.find(wanted) != std::string::npos) return std::string(test);
+  }
+  return "";
+}
+
+}  // namespace seqplan

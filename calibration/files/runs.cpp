@@ -1,0 +1,77 @@
+#include "calibration/files/runs.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "calibration/files/numbers.hpp"
+#include "model/base/error.hpp"
+#include "model/base/text.hpp"
+#include "model/scenario/keys.hpp"
+
+namespace seqplan {
+namespace {
+
+// A spreadsheet writes the numbers among the settings in its locale too.
+std::string as_setting(const CsvRow& row, const std::string& key) {
+  const std::string& cell = row.text(key);
+  if (!read_number(cell, '.') || cell.find_first_not_of("0123456789") == std::string::npos) return cell;
+  const std::string& takes = key_named(key)->expects;
+  if (takes == "tokens" || takes.starts_with("a whole number"))
+    return std::to_string(row.count(key, 0, Count{1} << 53));
+  return takes.starts_with("a number") ? fmt::format("{}", row.number(key)) : cell;
+}
+
+[[noreturn]] void refuse_column(const CsvRow& row, const std::string& column) {
+  std::vector<std::string> names;
+  for (const Key& key : keys()) names.emplace_back(key.name);
+  const std::optional<std::string> guess = nearest(column, names);
+  throw InputError(fmt::format("{}: the column {} has a dot but is no scenario key; {}", row.origin, column,
+                               guess ? fmt::format("did you mean {}?", *guess) : "name a label without one"));
+}
+
+}  // namespace
+
+Run run_of(const CsvRow& row) {
+  constexpr double most_gib = 1e6;
+  Run run{.origin = row.origin, .time = row.time()};
+  for (const auto& [column, cell] : row.cells) {
+    const bool is_key = column.find('.') != std::string::npos;
+    if (is_key && key_named(column) == nullptr) refuse_column(row, column);
+    if (cell.empty() || is_time_column(column)) continue;
+    if (is_key) {
+      run.settings.emplace_back(column, as_setting(row, column));
+    } else if (column == "peak_memory_gib") {
+      run.peak_memory = Bytes(std::llround(std::ceil(std::min(row.positive(column), most_gib) * 0x1p30)));
+    } else if (column == "fits") {
+      run.fits = row.flag(column);
+    } else if (column == "group") {
+      run.group = cell;
+    } else {
+      run.labels.emplace_back(column, cell);
+    }
+  }
+  if (!run.time && !run.peak_memory && !run.fits) {
+    throw InputError(row.origin + ": the row has no time_ms, peak_memory_gib or fits");
+  }
+  return run;
+}
+
+Scenario scenario_of(const Run& run, const ScenarioLoader& load) {
+  std::vector<std::string> assignments;
+  assignments.reserve(run.settings.size());
+  for (const auto& [key, value] : run.settings) assignments.push_back(fmt::format("{}={}", key, value));
+  try {
+    return load(assignments);
+  } catch (const InputError& error) {
+    constexpr std::string_view flag = "--set: ";
+    std::vector<std::string> mistakes;
+    for (const std::string& mistake : error.mistakes())
+      mistakes.push_back(
+          fmt::format("{}: {}", run.origin, mistake.substr(mistake.starts_with(flag) ? flag.size() : 0)));
+    throw InputError(mistakes);
+  }
+}
+
+}  // namespace seqplan

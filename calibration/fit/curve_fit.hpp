@@ -1,0 +1,140 @@
+// Fits a cost curve's fields to timed rows, and scores the fit on rows that it did not see.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <vector>
+
+#include "calibration/fit/least_squares.hpp"
+#include "model/base/parallel.hpp"
+#include "model/cost/profile.hpp"
+
+namespace seqplan {
+
+template <class Curve>
+struct TimedRow {
+  std::string origin;
+  Seconds measured;
+  double weight = 1;
+  std::function<Seconds(const Curve&)> predict;
+};
+
+template <class Curve>
+class CurveFit {
+ public:
+  using Rows = std::vector<TimedRow<Curve>>;
+
+  // `kind` is that of the profile's table, which bounds the fields.
+  CurveFit(std::string_view kind, std::span<const CurveField<Curve>> fields, const Curve& prior,
+           Effort effort = Effort::thorough)
+      : prior_(prior), effort_(effort) {
+    add(kind, fields);
+  }
+
+  void add(std::string_view kind, std::span<const CurveField<Curve>> fields) {
+    for (const CurveField<Curve>& field : fields) fields_.push_back({field, &figure_of(kind, field.name)});
+  }
+
+  // It keeps the prior's value.
+  void hold(std::string_view name) {
+    std::erase_if(fields_, [&](const Field& field) { return field.name == name; });
+  }
+
+  // For effects that do not apply.
+  void hold_zeros() {
+    std::erase_if(fields_, [&](const Field& field) { return prior_.*field.member == 0; });
+  }
+
+  // Holds the fields that no row would notice, if they were halved or doubled in `curve`.
+  void hold_uncovered(const Rows& rows, const Curve& curve) {
+    constexpr double noticed = 0.02;
+    const std::vector<double> before = times(rows, curve);
+    const auto notices = [&](const Field& field, double value) {
+      Curve changed = curve;
+      changed.*field.member = std::clamp(value, field.bounds->least, field.bounds->most);
+      return !std::ranges::equal(before, times(rows, changed),
+                                 [](double a, double b) { return std::abs(b / a - 1) < noticed; });
+    };
+    std::erase_if(fields_, [&](const Field& field) {
+      const double value = std::max(curve.*field.member, prior_.*field.member);
+      return !notices(field, value > 0 ? 2 * value : field.bounds->most / 4) && !notices(field, value / 2);
+    });
+  }
+
+  [[nodiscard]] const Curve& prior() const { return prior_; }
+
+  [[nodiscard]] Curve fit(const Rows& rows) const {
+    if (fields_.empty()) return prior_;
+    std::vector<Parameter> parameters;
+    for (const Field& field : fields_)
+      parameters.push_back({prior_.*field.member, field.bounds->least, field.bounds->most});
+    std::vector<Observation> observations;
+    for (const TimedRow<Curve>& row : rows) observations.push_back({row.measured.value(), row.weight});
+    const Model model = [&](std::span<const double> values) { return times(rows, curve_with(values)); };
+    return curve_with(fit_least_squares(parameters, observations, model, effort_));
+  }
+
+  // Each row's predicted / measured - 1.
+  [[nodiscard]] std::vector<double> errors(const Rows& rows, const Curve& curve) const {
+    std::vector<double> result = times(rows, curve);
+    for (std::size_t row = 0; row < rows.size(); ++row) result[row] = result[row] / rows[row].measured.value() - 1;
+    return result;
+  }
+
+  // The same, under fits to the rows of the other folds. Empty if there are too few rows to hold any back.
+  [[nodiscard]] std::vector<double> held_back_errors(const Rows& rows) const {
+    constexpr std::size_t folds = 4;
+    std::vector<double> result(rows.size() < 2 * folds ? 0 : rows.size());
+    // Tables repeat a few kinds of row in turn, and no fold should get all of one kind.
+    const auto fold_of = [](std::size_t row) { return (row + row / folds) % folds; };
+    for (std::size_t fold = 0; fold < folds && !result.empty(); ++fold) {
+      Rows others;
+      for (std::size_t row = 0; row < rows.size(); ++row) {
+        if (fold_of(row) != fold) others.push_back(rows[row]);
+      }
+      const Curve curve = fit(others);
+      for (std::size_t row = 0; row < rows.size(); ++row) {
+        if (fold_of(row) == fold) result[row] = rows[row].predict(curve) / rows[row].measured - 1;
+      }
+    }
+    return result;
+  }
+
+  // The fields of that kind that are not held.
+  [[nodiscard]] ProfileTable table(std::string_view kind, const Curve& curve) const {
+    ProfileTable result;
+    for (const Field& field : fields_) {
+      if (field.bounds->kind == kind) result.figures.emplace(field.name, curve.*field.member);
+    }
+    return result;
+  }
+
+ private:
+  struct Field : CurveField<Curve> {
+    const Figure* bounds = nullptr;
+  };
+
+  [[nodiscard]] Curve curve_with(std::span<const double> values) const {
+    Curve curve = prior_;
+    for (std::size_t index = 0; index < fields_.size(); ++index) curve.*fields_[index].member = values[index];
+    return curve;
+  }
+
+  [[nodiscard]] std::vector<double> times(const Rows& rows, const Curve& curve) const {
+    std::vector<double> result(rows.size());
+    const auto predict = [&](std::size_t row) { result[row] = rows[row].predict(curve).value(); };
+    if (effort_ == Effort::sparing) {
+      for_each_in_parallel(rows.size(), predict);
+    } else {
+      for (std::size_t row = 0; row < rows.size(); ++row) predict(row);
+    }
+    return result;
+  }
+
+  std::vector<Field> fields_;
+  Curve prior_;
+  Effort effort_;
+};
+
+}  // namespace seqplan

@@ -1,0 +1,25 @@
+// The fit of each kind of measurement. Each builds on those before it.
+#pragma once
+
+#include "calibration/files/runs.hpp"
+#include "calibration/fit/fitter.hpp"
+
+namespace seqplan {
+
+void fit_copies(Fitter& fitter, const std::vector<CsvRow>& rows);
+void fit_attention(Fitter& fitter, const std::vector<CsvRow>& rows);
+void fit_matrices(Fitter& fitter, const std::vector<CsvRow>& rows);
+void fit_links(Fitter& fitter, const std::vector<CsvRow>& rows);
+void fit_overlap(Fitter& fitter, const std::vector<CsvRow>& rows);
+void fit_runs(Fitter& fitter, const std::vector<CsvRow>& rows, const ScenarioLoader& load);
+
+// Calls read(row) for each, and throws one InputError with the first mistakes of all.
+void for_each_row(const std::vector<CsvRow>& rows, const std::function<void(const CsvRow&)>& read);
+
+// The curve without any calibration.
+template <class Curve, std::size_t size>
+Curve built_in_curve(const TableNames& names, const std::array<CurveField<Curve>, size>& fields) {
+  return curve_in_force(Scenario{}, names, fields);
+}
+
+}  // namespace seqplan

@@ -1,0 +1,96 @@
+#include "calibration/fit/fitter.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <numeric>
+#include <set>
+
+#include "model/base/error.hpp"
+#include "model/base/text.hpp"
+#include "model/scenario/load.hpp"
+
+namespace seqplan {
+namespace {
+
+// An outlier is off by this factor, and by this many times the median.
+constexpr double outlier_factor = 1.25;
+constexpr double outlier_medians = 4;
+constexpr double hopeless_median = 0.6;
+
+double distance_of(double error) { return std::abs(std::log1p(error)); }
+
+std::string source_of(const Residuals& residuals) {
+  std::set<std::string> files;
+  for (const std::string& origin : residuals.origins)
+    files.insert(std::filesystem::path(origin.substr(0, origin.rfind(':'))).filename().string());
+  return fmt::format("{} of {}", counted(std::ssize(residuals.origins), "row"),
+                     listed({files.begin(), files.end()}, "and"));
+}
+
+}  // namespace
+
+double spread_of(const std::vector<double>& errors, std::span<const Seconds> measured) {
+  std::vector<std::pair<double, double>> weighted;
+  double total = 0;
+  for (std::size_t row = 0; row < errors.size(); ++row) {
+    weighted.emplace_back(distance_of(errors[row]), std::sqrt(measured[row].value()));
+    total += weighted.back().second;
+  }
+  std::ranges::sort(weighted);
+  double within = 0;
+  for (const auto& [distance, weight] : weighted) {
+    within += weight;
+    if (within >= 0.8 * total) return distance;
+  }
+  return 0;
+}
+
+Fitter::Fitter(Scenario scenario) : scenario_(std::move(scenario)) {
+  if (scenario_.calibration) result_.tables = *scenario_.calibration;
+}
+
+bool Fitter::has_fitted(std::string_view table) const { return std::ranges::find(fitted_, table) != fitted_.end(); }
+
+void Fitter::note(const std::string& sentence) {
+  if (std::ranges::find(result_.notes, sentence) == result_.notes.end()) result_.notes.push_back(sentence);
+}
+
+void Fitter::report(const std::string& table, const std::string& subject, const Residuals& residuals) {
+  FitReport fit{table, subject, std::ssize(residuals.after), summarise_errors(residuals.before),
+                summarise_errors(residuals.after)};
+  if (!residuals.held_back.empty()) fit.held_back = summarise_errors(residuals.held_back);
+  for (std::size_t row = 0; row < residuals.after.size(); ++row) {
+    if (distance_of(residuals.after[row]) > std::max(std::log(outlier_factor), outlier_medians * fit.after.median)) {
+      const Seconds measured = residuals.measured[row];
+      fit.outliers.push_back({residuals.origins[row], measured, measured * (1 + residuals.after[row])});
+    }
+  }
+  std::ranges::stable_sort(fit.outliers, std::greater<>(),
+                           [](const Outlier& each) { return distance_of(each.predicted / each.measured - 1); });
+  if (fit.after.median > hopeless_median) {
+    const auto worst = std::ranges::max_element(residuals.after, {}, distance_of) - residuals.after.begin();
+    throw InputError(fmt::format(
+        "{}: no physical curve fits {}: the best is off by {} at the median, and gives {} for this row's {}. Check the "
+        "time's unit, and that the rows are all of the scenario's hardware",
+        residuals.origins[worst], subject, percent(fit.after.median),
+        to_text(residuals.measured[worst] * (1 + residuals.after[worst])), to_text(residuals.measured[worst])));
+  }
+  result_.fits.push_back(std::move(fit));
+}
+
+void Fitter::store(const std::string& name, ProfileTable table, const Residuals& residuals, double least_spread) {
+  const std::vector<double>& errors = residuals.held_back.empty() ? residuals.after : residuals.held_back;
+  const double spread = spread_of(errors, std::span(residuals.measured).last(errors.size()));
+  table.figures["spread"] = std::clamp(spread, least_spread, 5.0);
+  table.words["source"] = source_of(residuals);
+  store(name, std::move(table));
+}
+
+void Fitter::store(const std::string& name, ProfileTable table) {
+  result_.tables[name] = std::move(table);
+  fitted_.push_back(name);
+  use_calibration(scenario_, result_.tables);
+}
+
+}  // namespace seqplan

@@ -1,0 +1,163 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include "calibration/fit/fits.hpp"
+#include "calibration/fit/timed_rows.hpp"
+#include "model/base/error.hpp"
+#include "model/base/text.hpp"
+#include "model/scenario/presets.hpp"
+
+namespace seqplan {
+namespace {
+
+ProfileTable at_peak_of(const Gpu& gpu) { return {{{"nominal_tflops", gpu.peak.value() / 1e12}}}; }
+
+// A collection of several GPUs' timings may say whose each row is.
+bool is_of_another_gpu(Fitter& fitter, const CsvRow& row) {
+  const std::string& own = fitter.scenario().gpu.preset;
+  if (own.empty() || !row.has("device") || lower_case(row.text("device")) == own) return false;
+  static const std::vector<std::string> gpus = preset_names(PresetKind::gpu);
+  if (std::ranges::find(gpus, lower_case(row.text("device"))) == gpus.end()) return false;
+  fitter.note(fmt::format("Rows whose device is another GPU than {} are left out.", own));
+  return true;
+}
+
+// Nothing for one that no scenario can name.
+std::optional<std::string> kernel_in(Fitter& fitter, const CsvRow& row) {
+  if (!row.has("kernel")) return fitter.scenario().kernel();
+  std::string kernel = lower_case(row.text("kernel"));
+  if (kernel == "fa2" || kernel == "fa3" || kernel == "fa4" || kernel == "cudnn") return kernel;
+  fitter.note(
+      fmt::format("Rows of the kernel \"{}\" are left out; a scenario can name fa2, fa3, fa4 or cudnn.", kernel));
+  return {};
+}
+
+struct Overlap {
+  double slowdown = 0;
+};
+
+}  // namespace
+
+void for_each_row(const std::vector<CsvRow>& rows, const std::function<void(const CsvRow&)>& read) {
+  constexpr Count most_shown = 8;
+  std::vector<std::string> mistakes;
+  Count bad_rows = 0;
+  for (const CsvRow& row : rows) {
+    try {
+      read(row);
+    } catch (const InputError& error) {
+      if (++bad_rows <= most_shown) mistakes.insert(mistakes.end(), error.mistakes().begin(), error.mistakes().end());
+    }
+  }
+  if (bad_rows > most_shown) mistakes.push_back(fmt::format("and {} more", counted(bad_rows - most_shown, "row")));
+  if (!mistakes.empty()) throw InputError(mistakes);
+}
+
+void fit_copies(Fitter& fitter, const std::vector<CsvRow>& rows) {
+  const Gpu gpu = fitter.scenario().gpu;
+  std::vector<TimedRow<StreamingCurve>> timed;
+  for_each_row(rows, [&](const CsvRow& row) {
+    if (auto copy = copy_row(row, gpu)) {
+      timed.push_back(std::move(*copy));
+    } else {
+      fitter.note("Copies that were quicker than the memory ran in the cache, and are left out.");
+    }
+  });
+  if (timed.empty()) return;
+  const TableNames names = gpu_tables(gpu, "streaming");
+  const StreamingCurve prior = built_in_curve(names, streaming_fields);
+  fitter.fit(names, "element-wise kernels", {"streaming", streaming_fields, prior}, timed, prior,
+             {{{"nominal_gb_per_s", gpu.memory_bandwidth.value() / 1e9}}});
+}
+
+void fit_attention(Fitter& fitter, const std::vector<CsvRow>& rows) {
+  const KernelSetting setting = kernel_setting(fitter.scenario());
+  std::map<std::pair<std::string, Pass>, std::vector<TimedRow<KernelCurve>>> by_kernel;
+  for_each_row(rows, [&](const CsvRow& row) {
+    if (is_of_another_gpu(fitter, row)) return;
+    const Dtype dtype = dtype_in(row, fitter.scenario().workload.dtype);
+    if (dtype == Dtype::fp8) {
+      fitter.note("Rows of FP8 attention are left out, since attention is predicted in 16 or 32 bits.");
+    } else if (const std::optional<std::string> kernel = kernel_in(fitter, row)) {
+      by_kernel[{*kernel, pass_in(row)}].push_back(attention_row(row, setting, dtype));
+    }
+  });
+  for (const auto& [key, timed] : by_kernel) {
+    const auto& [kernel, pass] = key;
+    const TableNames names = kernel_tables(setting.gpu, kernel, pass);
+    const KernelCurve prior = built_in_curve(names, kernel_fields);
+    fitter.fit(names, fmt::format("{} attention, {}", name_of(pass), kernel), {"kernel", kernel_fields, prior}, timed,
+               prior, at_peak_of(setting.gpu));
+  }
+  const std::string used = fitter.scenario().kernel();
+  if (!by_kernel.empty() && !by_kernel.contains({used, Pass::forward}) && !by_kernel.contains({used, Pass::backward})) {
+    fitter.note(fmt::format("The scenario's kernel is {}. To use these timings, set software.kernel = \"{}\".", used,
+                            by_kernel.begin()->first.first));
+  }
+}
+
+void fit_matrices(Fitter& fitter, const std::vector<CsvRow>& rows) {
+  const KernelSetting setting = kernel_setting(fitter.scenario());
+  std::map<Dtype, std::vector<TimedRow<MatrixCurve>>> by_width;
+  for_each_row(rows, [&](const CsvRow& row) {
+    if (is_of_another_gpu(fitter, row)) return;
+    const Dtype width = dtype_in(row, Dtype::bf16) == Dtype::fp8 ? Dtype::fp8 : Dtype::bf16;
+    by_width[width].push_back(matrix_row(row, setting));
+  });
+  for (const auto& [width, timed] : by_width) {
+    const TableNames names = matrix_tables(setting.gpu, width);
+    const MatrixCurve prior = built_in_curve(names, matrix_fields);
+    CurveFit<MatrixCurve> curve_fit("matrix", matrix_fields, prior);
+    // A bare product says nothing of quantising its input, which a step has to do.
+    const bool quantises =
+        std::ranges::none_of(rows, [](const CsvRow& row) { return row.has("quantises") && !row.flag("quantises"); });
+    std::vector<TimedRow<MatrixCurve>> used = timed;
+    if (!quantises) {
+      curve_fit.hold("quantising");
+      for (TimedRow<MatrixCurve>& row : used) {
+        row.predict = [whole = row.predict](MatrixCurve curve) {
+          curve.quantising = 0;
+          return whole(curve);
+        };
+      }
+    }
+    fitter.fit(names, fmt::format("matrix products, {}", width == Dtype::fp8 ? "FP8" : "16 bits"), curve_fit, used,
+               prior, at_peak_of(setting.gpu));
+  }
+}
+
+// Each case has three rows: a kernel alone, an exchange alone, and both at once.
+void fit_overlap(Fitter& fitter, const std::vector<CsvRow>& rows) {
+  std::map<std::vector<Count>, std::map<std::string, const CsvRow*>> cases;
+  for_each_row(rows, [&](const CsvRow& row) {
+    const std::string running = lower_case(row.text("running"));
+    if ((running != "kernel" && running != "exchange" && running != "both") || !row.time()) {
+      throw InputError(row.origin + ": expected a time, and kernel, exchange or both under running");
+    }
+    std::vector<Count> shape;
+    for (const std::string_view column : {"gpus", "nodes", "tokens", "sent_bytes"})
+      shape.push_back(row.count(column, 1, Count{1} << 50));
+    cases[shape][running] = &row;
+  });
+  const double share = slowdown_share(fitter.scenario());
+  std::vector<TimedRow<Overlap>> timed;
+  for (const auto& [shape, each] : cases) {
+    if (each.size() < 3) continue;
+    const Seconds kernel = *each.at("kernel")->time();
+    const Seconds exchange = *each.at("exchange")->time();
+    timed.push_back({.origin = each.at("both")->origin,
+                     .measured = *each.at("both")->time(),
+                     .predict = [=](const Overlap& overlap) {
+                       const double slowdown = overlap.slowdown * share;
+                       return std::max(exchange, kernel + exchange * (slowdown / (1 + slowdown)));
+                     }});
+  }
+  if (timed.empty()) return;
+  const TableNames names = gpu_tables(fitter.scenario().gpu, "overlap");
+  constexpr std::array fields{CurveField<Overlap>{"slowdown", &Overlap::slowdown}};
+  const Overlap prior = built_in_curve(names, fields);
+  fitter.fit(names, "kernels beside exchanges", {"overlap", fields, prior}, timed, prior, {});
+}
+
+}  // namespace seqplan

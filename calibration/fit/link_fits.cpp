@@ -1,0 +1,100 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include "calibration/fit/fits.hpp"
+#include "calibration/fit/timed_rows.hpp"
+#include "model/cost/evidence.hpp"
+
+namespace seqplan {
+namespace {
+
+using LinkRows = std::vector<TimedRow<LinkCurve>>;
+
+double typical_error(const CurveFit<LinkCurve>& fit, const LinkRows& rows) {
+  const ErrorSummary errors = summarise_errors(fit.errors(rows, fit.fit(rows)));
+  return errors.median + errors.p90;
+}
+
+CurveFit<LinkCurve> fit_from(const LinkCurve& prior, Algorithm algorithm, bool latency_is_given) {
+  const bool reduces = algorithm == Algorithm::all_reduce;
+  CurveFit<LinkCurve> fit(reduces ? "all_reduce" : "link",
+                          std::span(link_fields).first(reduces ? 5 : link_fields.size()), prior);
+  fit.hold_zeros();
+  if (latency_is_given) fit.hold("latency_us");
+  return fit;
+}
+
+void copy_table(Fitter& fitter, const TableNames& from, const TableNames& to, const std::string& remark) {
+  ProfileTable table = fitter.result().tables.at(from.own);
+  table.words["source"] += remark;
+  fitter.store(to.own, std::move(table));
+}
+
+void fit_curve_of(Fitter& fitter, Tier tier, Algorithm algorithm, const std::vector<LinkRow>& rows) {
+  const Scenario scenario = fitter.scenario();
+  const LinkCurves known = profile_of(scenario).links;
+  LinkRows timed;
+  for (const LinkRow& row : rows) timed.push_back(row.timed(known));
+
+  const TableNames names = link_tables(scenario, tier, algorithm);
+  LinkCurve prior = built_in_curve(names, link_fields);
+  const std::optional<Seconds> latency =
+      tier == Tier::network ? scenario.internode.latency : scenario.intranode.latency;
+  if (latency) {
+    prior.latency_us = latency->value() * 1e6;
+    fitter.note("The scenario gives a latency, which a profile does not override, so it is not fitted.");
+  }
+  CurveFit<LinkCurve> fit = fit_from(prior, algorithm, latency.has_value());
+  ProfileTable fixed{{{"nominal_gb_per_s", nominal_rate(scenario, tier).value() / 1e9}}};
+  if (prior.channel_share > 0) {
+    // Another NCCL version or setting may lift the limit of its channels, and no step from the prior gets there.
+    LinkCurve unlimited = prior;
+    unlimited.channel_share = 0;
+    const CurveFit<LinkCurve> other = fit_from(unlimited, algorithm, latency.has_value());
+    if (constexpr double clearly = 0.9; typical_error(other, timed) < clearly * typical_error(fit, timed)) {
+      fit = other;
+      fixed.figures["channel_share"] = 0;
+    }
+  }
+  const bool serves_both = tier != Tier::network && algorithm == Algorithm::all_to_all;
+  const std::string subject = link_evidence(scenario, tier, algorithm).subject;
+  fitter.fit(names, serves_both ? "sends and " + subject : subject, fit, timed, prior, fixed);
+  if (serves_both && fitter.has_fitted(names.own)) {
+    copy_table(fitter, names, link_tables(scenario, tier, Algorithm::send_receive), "");
+  }
+}
+
+// NCCL takes its quickest way to an all-reduce, and two rings are one of its ways. So a slow one shows slow rings.
+void bound_rings_by_all_reduce(Fitter& fitter, Tier tier) {
+  const Scenario& scenario = fitter.scenario();
+  const TableNames reduce = link_tables(scenario, tier, Algorithm::all_reduce);
+  const TableNames ring = link_tables(scenario, tier, Algorithm::ring);
+  if (!fitter.has_fitted(reduce.own) || calibrated_table(scenario, ring.own) != nullptr) return;
+  if (figure_in_force(scenario, reduce, "efficiency") >= built_in_figure(ring.built_in, "efficiency")) return;
+  copy_table(fitter, reduce, ring, ", an all-reduce");
+  fitter.note(
+      "The all-reduce was slower than the built-in rings, which NCCL would have used, so gathers take its curve.");
+}
+
+}  // namespace
+
+void fit_links(Fitter& fitter, const std::vector<CsvRow>& rows) {
+  std::map<std::pair<Tier, Algorithm>, std::vector<LinkRow>> by_curve;
+  for_each_row(rows, [&](const CsvRow& row) {
+    // nccl-tests rounds its smallest sizes down to nothing, and then sends nothing.
+    if (row.count("bytes", 0, Count{1} << 50) == 0) return;
+    LinkRow link(row, fitter.scenario());
+    // Inside a node, NCCL runs an all-to-all as the same sends and receives, so the two share one curve.
+    const bool shares = link.tier() != Tier::network && link.algorithm() == Algorithm::send_receive;
+    by_curve[{link.tier(), shares ? Algorithm::all_to_all : link.algorithm()}].push_back(std::move(link));
+  });
+  for (const Tier tier : {Tier::bridge, Tier::fabric, Tier::network}) {
+    for (const Algorithm algorithm : all_algorithms) {
+      if (by_curve.contains({tier, algorithm})) fit_curve_of(fitter, tier, algorithm, by_curve.at({tier, algorithm}));
+    }
+    bound_rings_by_all_reduce(fitter, tier);
+  }
+}
+
+}  // namespace seqplan

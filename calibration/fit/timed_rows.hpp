@@ -1,0 +1,52 @@
+// Measured rows, each paired with the cost function that should reproduce it. All throw InputError, naming the row, for
+// a bad cell and for a time that the scenario's nominal rates make impossible.
+#pragma once
+
+#include "calibration/files/csv.hpp"
+#include "calibration/fit/curve_fit.hpp"
+
+namespace seqplan {
+
+Pass pass_in(const CsvRow& row);
+Dtype dtype_in(const CsvRow& row, Dtype otherwise);
+
+// The GPU, and the figures that a kernel's curve builds on.
+struct KernelSetting {
+  Gpu gpu;
+  Profile profile;
+};
+
+KernelSetting kernel_setting(Scenario scenario);
+
+TimedRow<KernelCurve> attention_row(const CsvRow& row, const KernelSetting& setting, Dtype dtype);
+TimedRow<MatrixCurve> matrix_row(const CsvRow& row, const KernelSetting& setting);
+// Nothing for a copy that the cache made quicker than the memory.
+std::optional<TimedRow<StreamingCurve>> copy_row(const CsvRow& row, const Gpu& gpu);
+
+// A row of a table of links, in nccl-tests' terms. Its GPUs are the first of each of its nodes.
+class LinkRow {
+ public:
+  LinkRow(const CsvRow& row, const Scenario& scenario);
+
+  // The outermost that it crosses, and the curve that it uses there.
+  [[nodiscard]] Tier tier() const { return tier_; }
+  [[nodiscard]] Algorithm algorithm() const { return algorithm_; }
+
+  // The curve being fitted stands for all of its tier, and `known` has the other tiers.
+  [[nodiscard]] TimedRow<LinkCurve> timed(const LinkCurves& known) const;
+
+ private:
+  [[nodiscard]] std::vector<Flow> flows(LinkCosts& links) const;
+  [[nodiscard]] Seconds time(const LinkCurves& curves) const;
+
+  std::string origin_;
+  std::string op_;
+  int ranks_;
+  Bytes bytes_;
+  Seconds measured_;
+  Algorithm algorithm_;
+  Network network_;
+  Tier tier_ = Tier::bridge;
+};
+
+}  // namespace seqplan

@@ -1,0 +1,142 @@
+#include "calibration/validate.hpp"
+
+#include <fmt/format.h>
+
+#include "calibration/files/measurements.hpp"
+#include "cli/commands.hpp"
+#include "cli/report/prediction.hpp"
+#include "model/base/error.hpp"
+#include "model/base/text.hpp"
+#include "model/scenario/load.hpp"
+
+namespace seqplan {
+namespace {
+
+std::string signed_percent(double fraction) { return fmt::format("{:+.1f}%", 100 * fraction); }
+
+Json row_json(const CheckedRun& row) {
+  Entries settings;
+  for (const auto& [key, value] : row.run.settings)
+    std::ranges::move(parse_assignment(key + "=" + value), std::back_inserter(settings));
+  Json json{{"settings", to_json(settings)}, {"origin", row.run.origin}, {"labels", Json::object()}};
+  for (const auto& [name, cell] : row.run.labels) json["labels"][name] = cell;
+  if (!row.run.group.empty()) json["group"] = row.run.group;
+  if (row.run.time) json["measured_s"] = row.run.time->value();
+  if (row.run.peak_memory) json["measured_peak_bytes"] = row.run.peak_memory->value();
+  if (row.run.fits) json["measured_fits"] = *row.run.fits;
+  if (row.time_error()) json.update({{"time_error", *row.time_error()}, {"in_range", row.is_in_range()}});
+  if (row.memory_error()) json["memory_error"] = *row.memory_error();
+  json[row.result ? "result" : "error"] = row.result ? to_json(row.scenario, *row.result) : Json(row.error);
+  return json;
+}
+
+// A column for each key that differs between the rows.
+Table rows_table(const Validation& all) {
+  std::map<std::string, std::map<std::size_t, std::string>> settings;
+  for (std::size_t index = 0; index < all.rows.size(); ++index) {
+    for (const auto& [key, value] : all.rows[index].run.settings) settings[key][index] = value;
+  }
+  std::erase_if(settings, [&](const auto& column) {
+    const auto& cells = column.second;
+    return cells.size() == all.rows.size() &&
+           std::ranges::all_of(cells, [&](const auto& cell) { return cell.second == cells.begin()->second; });
+  });
+  const bool shows_memory = all.with_memory + all.with_verdict > 0;
+  Table table{.header = {"line"}};
+  for (const auto& [key, cells] : settings) table.header.push_back(key);
+  for (const std::string_view name : {"measured", "predicted", "error", "in range", "peak", "predicted", "verdict"}) {
+    if (name == "peak" && !shows_memory) break;
+    table.right_aligned.insert(table.header.size());
+    table.header.emplace_back(name);
+  }
+  for (std::size_t index = 0; index < all.rows.size(); ++index) {
+    const auto& [run, scenario, result, error] = all.rows[index];
+    const std::optional<double> time_error = all.rows[index].time_error();
+    std::vector<std::string> cells{run.origin.substr(run.origin.rfind(':') + 1)};
+    for (auto& [key, column] : settings) cells.push_back(column[index]);
+    cells.insert(cells.end(),
+                 {run.time ? to_text(*run.time) : "", result ? to_text(result->time()) : "refused", "", "",
+                  run.peak_memory ? to_text(*run.peak_memory) : "", result ? to_text(result->memory.peak) : "", ""});
+    if (time_error) {
+      cells.end()[-5] = signed_percent(*time_error);
+      cells.end()[-4] = all.rows[index].is_in_range() ? "yes" : "no";
+    }
+    if (result && run.fits) cells.back() = result->memory.fits() == *run.fits ? "right" : "wrong";
+    cells.resize(table.header.size());
+    table.rows.push_back(std::move(cells));
+  }
+  return table;
+}
+
+void add_summary(Report& report, const Validation& all) {
+  Json summary{{"rows", all.rows.size()}, {"refused", all.refused}};
+  std::vector<std::string>& lines = report.closing;
+  if (all.timed > 0) {
+    summary.update({{"timed", all.timed},
+                    {"time_error_median", all.time.median},
+                    {"time_error_p90", all.time.p90},
+                    {"time_bias", all.bias},
+                    {"in_range", all.in_range}});
+    lines.push_back(fmt::format(
+        "Time: off by {} at the median and {} at the 90th percentile, with a bias of {}. {} of {} are in range.",
+        percent(all.time.median), percent(all.time.p90), signed_percent(all.bias), all.in_range,
+        counted(all.timed, "run")));
+  }
+  if (all.with_memory > 0) {
+    summary.update({{"memory_error_median", all.memory.median}, {"memory_error_p90", all.memory.p90}});
+    lines.push_back(fmt::format("Memory: off by {} at the median, on {}.", percent(all.memory.median),
+                                counted(all.with_memory, "run")));
+  }
+  if (all.with_verdict > 0) {
+    summary.update({{"verdicts", all.with_verdict}, {"right_verdicts", all.right_verdicts}});
+    lines.push_back(
+        fmt::format("Whether it fits: right for {} of {}.", all.right_verdicts, counted(all.with_verdict, "run")));
+  }
+  if (all.groups > 0) {
+    summary.update({{"groups", all.groups}, {"winners_picked", all.winners_picked}, {"regret", all.regret}});
+    lines.push_back(fmt::format("The predicted best is the measured winner in {} of {}, and costs {} more on average.",
+                                all.winners_picked, counted(all.groups, "group"), percent(all.regret)));
+  }
+  if (all.refused > 0)
+    lines.push_back(fmt::format("Left out: {} that could not be predicted.", counted(all.refused, "row")));
+  report.json["summary"] = summary;
+}
+
+}  // namespace
+
+ScenarioLoader loader_of(const Options& options) {
+  return [options](const std::vector<std::string>& more) {
+    std::vector<std::string> all = options.assignments;
+    all.insert(all.end(), more.begin(), more.end());
+    return load_scenario(options.scenario, all, LayoutIs::fixed);
+  };
+}
+
+Answer validate_command(const Options& options) {
+  const std::string& file = options.measurements.front();
+  Measurements measurements;
+  measurements.add(read_text_file(file), file, {}, 1);
+  const std::vector<CsvRow> rows = measurements.rows_of(Measured::runs);
+  if (rows.empty()) {
+    throw InputError(file +
+                     ": this is no table of runs, which has scenario keys and time_ms, peak_memory_gib or fits; "
+                     "`seqplan calibrate` takes the other kinds");
+  }
+  const Validation all = validate(rows, loader_of(options), options.engine);
+  if (all.is_empty()) throw InputError(all.rows.front().error);
+
+  Report report{.json = {{"format", result_format}},
+                .title = fmt::format("{} against {}", options.scenario, file),
+                .tables = {rows_table(all)},
+                .notes = measurements.notes};
+  for (const CheckedRun& row : all.rows) {
+    report.records.push_back(row_json(row));
+    if (!row.result) report.notes.push_back(row.error);
+  }
+  report.json["rows"] = report.records;
+  add_summary(report, all);
+  report.json["notes"] = report.notes;
+  return {render(options.format, report)};
+}
+
+}  // namespace seqplan

@@ -1,0 +1,205 @@
+#include "model/cost/evidence.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/base/text.hpp"
+#include "model/scenario/load.hpp"
+#include "model/scenario/presets.hpp"
+
+namespace seqplan {
+namespace {
+
+// A nominal rate as the scenario has it, and as its presets do.
+struct Nominal {
+  std::string_view field;  // of a calibrated table, which records the rate that it was measured against
+  std::string_view key;
+  double value = 0;
+  double of_preset = 0;
+};
+
+Scenario presets_alone(const Scenario& scenario) {
+  Scenario presets;
+  if (!scenario.cluster.preset.empty())
+    assign(presets, load_preset(PresetKind::cluster, scenario.cluster.preset).entries);
+  if (!scenario.gpu.preset.empty()) assign(presets, load_preset(PresetKind::gpu, scenario.gpu.preset).entries);
+  return presets;
+}
+
+Nominal peak_of(const Scenario& scenario) {
+  return {"nominal_tflops", "gpu.peak", scenario.gpu.peak.value() / 1e12,
+          presets_alone(scenario).gpu.peak.value() / 1e12};
+}
+
+void widen(Evidence& evidence, double spread) { evidence.spread = std::hypot(evidence.spread, spread); }
+
+void add_caveat(Evidence& evidence, std::string caveat) {
+  if (!caveat.empty()) evidence.caveats.push_back(std::move(caveat));
+}
+
+// Efficiencies carry over to another nominal rate, but less surely the further it is.
+bool widen_for_what_if(Evidence& evidence, double now, double measured) {
+  const double distance = now > 0 && measured > 0 ? std::abs(std::log(now / measured)) : 0;
+  if (distance < 1e-4) return false;
+  widen(evidence, guessed_spread("what_if") + guessed_spread("what_if_distance") * distance);
+  return true;
+}
+
+// Those that differ from `own` only in their GPU, kernel, fabric or stack.
+std::vector<std::string> other_owners(const Scenario& scenario, const std::string& own) {
+  std::vector<std::string> owners;
+  const std::vector<std::string> wanted = split(own, '.');
+  const std::ptrdiff_t suffix = wanted.size() > 2 ? 1 : 0;
+  for (const auto& [name, table] : scenario.calibration ? *scenario.calibration : ProfileTables{}) {
+    const std::vector<std::string> parts = split(name, '.');
+    if (parts.front() == wanted.front() && (suffix == 0 || parts.back() == wanted.back())) {
+      owners.push_back(fmt::format("{}", fmt::join(parts.begin() + 1, parts.end() - suffix, " with ")));
+    }
+  }
+  return owners;
+}
+
+void note_fallback(Evidence& evidence, const Scenario& scenario, const std::string& own) {
+  const std::vector<std::string> owners = other_owners(scenario, own);
+  if (owners.empty()) return;
+  std::vector<std::string> wanted = split(own, '.');
+  if (wanted.size() > 2) wanted.pop_back();
+  add_caveat(evidence, fmt::format("The profile is of {}, so {} falls back to its preset.", listed(owners, "and"),
+                                   fmt::join(wanted.begin() + 1, wanted.end(), " with ")));
+}
+
+Evidence evidence_of(const Scenario& scenario, std::string subject, const TableNames& names, const Nominal& nominal,
+                     std::string_view other_machine) {
+  Evidence evidence{std::move(subject), built_in_figure(names.built_in, "spread")};
+  widen(evidence, guessed_spread(other_machine));
+  const ProfileTable* table = calibrated_table(scenario, names.own);
+  if (table == nullptr) {
+    add_caveat(evidence, built_in_word(names.built_in, "caveat"));
+    widen_for_what_if(evidence, nominal.value, nominal.of_preset);
+    return evidence;
+  }
+  const auto figure = [&](std::string_view field, double otherwise) {
+    const auto found = table->figures.find(field);
+    return found != table->figures.end() ? found->second : otherwise;
+  };
+  evidence.calibrated = true;
+  evidence.spread = figure("spread", evidence.spread);
+  if (widen_for_what_if(evidence, nominal.value, figure(nominal.field, 0))) {
+    add_caveat(evidence, fmt::format("{} differs from what the profile was measured against. Its efficiencies are "
+                                     "kept, and the range is wider.",
+                                     nominal.key));
+  }
+  return evidence;
+}
+
+Evidence of_gpu(const Scenario& scenario, std::string subject, const TableNames& names) {
+  Evidence evidence = evidence_of(scenario, std::move(subject), names, peak_of(scenario), "other_gpu");
+  if (evidence.calibrated) return evidence;
+  const std::vector<std::string> timed = split(built_in_word(names.built_in, "measured_on"), ' ');
+  if (scenario.gpu.preset.empty() || std::ranges::find(timed, scenario.gpu.preset) == timed.end()) {
+    widen(evidence, guessed_spread(scenario.gpu.preset.empty() ? "unknown_gpu" : "related_gpu"));
+    if (evidence.caveats.empty() && !scenario.gpu.preset.empty()) {
+      add_caveat(evidence, fmt::format("The {} has no timings of its own, so it borrows the efficiencies of {}.",
+                                       scenario.gpu.name, listed(timed, "and")));
+    }
+  }
+  note_fallback(evidence, scenario, names.own);
+  return evidence;
+}
+
+// How far the calibration moved the tier's other curves. An unmeasured one may be off by as much.
+double surprise_on(const Scenario& scenario, Tier tier) {
+  double surprise = -1;
+  for (const Algorithm algorithm : all_algorithms) {
+    const TableNames names = link_tables(scenario, tier, algorithm);
+    if (calibrated_table(scenario, names.own) == nullptr) continue;
+    const double ratio = figure_in_force(scenario, names, "efficiency") / built_in_figure(names.built_in, "efficiency");
+    surprise = std::max(surprise, algorithm == Algorithm::all_reduce && ratio > 1 ? 0 : std::abs(std::log(ratio)));
+  }
+  return surprise;
+}
+
+}  // namespace
+
+double guessed_spread(std::string_view of) { return built_in_figure("spread", of); }
+
+Evidence attention_evidence(const Scenario& scenario, Pass pass) {
+  const TableNames names = kernel_tables(scenario.gpu, scenario.kernel(), pass);
+  Evidence evidence = of_gpu(scenario, fmt::format("{} attention", name_of(pass)), names);
+  if (const std::string used = split(names.built_in, '.')[2]; !evidence.calibrated && used != scenario.kernel()) {
+    widen(evidence, guessed_spread("other_kernel"));
+    add_caveat(evidence, fmt::format("There are no timings of {} {} on {}, so it has the efficiency of {}.",
+                                     scenario.kernel(), name_of(pass), scenario.gpu.name, used));
+  }
+  return evidence;
+}
+
+Evidence matrix_evidence(const Scenario& scenario, Dtype dtype) {
+  return of_gpu(scenario, "matrix products", matrix_tables(scenario.gpu, dtype));
+}
+
+Evidence streaming_evidence(const Scenario& scenario) {
+  return evidence_of(scenario, "element-wise kernels", gpu_tables(scenario.gpu, "streaming"),
+                     {"nominal_gb_per_s", "gpu.memory_bandwidth", scenario.gpu.memory_bandwidth.value() / 1e9},
+                     "other_gpu");
+}
+
+Evidence link_evidence(const Scenario& scenario, Tier tier, Algorithm algorithm) {
+  constexpr std::array<std::string_view, algorithm_count> exchanges{"sends", "all-to-all", "gathers", "all-reduce"};
+  constexpr std::array<std::string_view, tier_count> places{"inside a node", "over bridges", "between nodes"};
+  constexpr std::array<std::string_view, tier_count> rates{"intranode.bandwidth", "intranode.bridge_bandwidth",
+                                                           "internode.bandwidth"};
+  const auto index = static_cast<std::size_t>(tier);
+  const TableNames names = link_tables(scenario, tier, algorithm);
+  Evidence evidence = evidence_of(
+      scenario, fmt::format("{} {}", exchanges.at(static_cast<std::size_t>(algorithm)), places.at(index)), names,
+      {"nominal_gb_per_s", rates.at(index), nominal_rate(scenario, tier).value() / 1e9,
+       nominal_rate(presets_alone(scenario), tier).value() / 1e9},
+      tier == Tier::network ? "other_network" : "other_fabric");
+  if (evidence.calibrated) return evidence;
+  if (const double surprise = surprise_on(scenario, tier); surprise >= 0) {
+    widen(evidence, surprise);
+    return evidence;
+  }
+  // The profile's other links may just be the cluster's other tiers.
+  std::vector<std::string> others;
+  for (const auto& [name, table] : scenario.calibration ? *scenario.calibration : ProfileTables{}) {
+    const std::vector<std::string> parts = split(name, '.');
+    const bool same_tier = parts[1].starts_with("ib-") == (tier == Tier::network) && parts[1] != "bridge";
+    if ((parts[0] == "link" || parts[0] == "all_reduce") && same_tier && tier != Tier::bridge) others = {parts[1]};
+  }
+  for (const std::string& other : others) {
+    add_caveat(evidence, fmt::format("The profile is of {}, so {} falls back to its preset.", other,
+                                     fabric_name(scenario, tier)));
+  }
+  return evidence;
+}
+
+Evidence host_evidence(const Scenario& scenario) {
+  Evidence evidence{"host calls", guessed_spread("host")};
+  const ProfileTable* table = calibrated_table(scenario, scenario.software_table());
+  if (table == nullptr) {
+    note_fallback(evidence, scenario, scenario.software_table());
+  } else if (table->figures.contains("host_us") || table->figures.contains("message_us")) {
+    evidence.calibrated = true;
+    evidence.spread = guessed_spread("calibrated_host");
+  }
+  return evidence;
+}
+
+std::vector<Evidence> evidence_for(const Scenario& scenario, const CurvesUsed& curves_used) {
+  const Workload& workload = scenario.workload;
+  std::vector<Evidence> all;
+  for (const Pass pass : {Pass::forward, Pass::backward}) {
+    if (includes(workload.pass, pass)) all.push_back(attention_evidence(scenario, pass));
+  }
+  if (workload.is_step()) all.push_back(matrix_evidence(scenario, workload.linear_dtype.value_or(workload.dtype)));
+  all.push_back(streaming_evidence(scenario));
+  for (const auto& [tier, algorithm] : curves_used) all.push_back(link_evidence(scenario, tier, algorithm));
+  all.push_back(host_evidence(scenario));
+  return all;
+}
+
+}  // namespace seqplan

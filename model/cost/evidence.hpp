@@ -1,0 +1,30 @@
+// How well each of a scenario's curves is known, and what a reader should be told about it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/cost/profile_tables.hpp"
+
+namespace seqplan {
+
+struct Evidence {
+  std::string subject;  // "forward attention"
+  double spread = 0;    // 80% of real times lie within a factor of exp(spread) of the curve's
+  bool calibrated = false;
+  std::vector<std::string> caveats;
+};
+
+Evidence attention_evidence(const Scenario& scenario, Pass pass);
+Evidence matrix_evidence(const Scenario& scenario, Dtype dtype);
+Evidence streaming_evidence(const Scenario& scenario);
+Evidence link_evidence(const Scenario& scenario, Tier tier, Algorithm algorithm);
+Evidence host_evidence(const Scenario& scenario);
+
+// What a prediction of the scenario rests on, if its exchanges used those curves.
+std::vector<Evidence> evidence_for(const Scenario& scenario, const CurvesUsed& curves_used);
+
+// One of the guesses in the built-in table `spread`.
+double guessed_spread(std::string_view of);
+
+}  // namespace seqplan

@@ -1,0 +1,43 @@
+// Where each of a scenario's constants is looked up: in its calibration, and else in the built-in tables, which are
+// scenarios/presets/fitted.toml and guessed.toml.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "model/cost/link_cost.hpp"
+#include "model/scenario/scenario.hpp"
+
+namespace seqplan {
+
+constexpr std::array<std::string_view, algorithm_count> algorithm_names{"send_receive", "all_to_all", "ring",
+                                                                        "all_reduce"};
+
+// A calibration is of one GPU. The built-in tables are of a family, and may stand in for another kernel.
+struct TableNames {
+  std::string own;
+  std::string built_in;
+};
+
+TableNames kernel_tables(const Gpu& gpu, std::string_view kernel, Pass pass);
+TableNames matrix_tables(const Gpu& gpu, Dtype dtype);
+TableNames gpu_tables(const Gpu& gpu, std::string_view kind);  // streaming, overlap or step
+TableNames link_tables(const Scenario& scenario, Tier tier, Algorithm algorithm);
+
+std::string link_table_name(std::string_view fabric, Algorithm algorithm);
+std::string fabric_name(const Scenario& scenario, Tier tier);
+// Of one link of that tier; 0 if the cluster has none.
+Bandwidth nominal_rate(const Scenario& scenario, Tier tier);
+
+// Null if the scenario has no calibration, or that has no such table.
+const ProfileTable* calibrated_table(const Scenario& scenario, std::string_view name);
+
+// A built-in table that says `like = "other"` takes what it lacks from that one.
+double built_in_figure(std::string_view table, std::string_view field);
+std::string built_in_word(std::string_view table, std::string_view field);  // empty if there is none
+
+double figure_in_force(const Scenario& scenario, const TableNames& names, std::string_view field);
+
+}  // namespace seqplan

@@ -1,0 +1,42 @@
+// The format of a profile: named tables of figures, each with where it came from. docs/calibration.md describes it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "model/scenario/document.hpp"
+
+namespace seqplan {
+
+constexpr int profile_format = 1;
+
+struct ProfileTable {
+  std::map<std::string, double, std::less<>> figures;
+  std::map<std::string, std::string, std::less<>> words;
+};
+
+// By dotted name. Its first part is the table's kind, and the rest says whose it is: "kernel.h200.fa3.forward".
+using ProfileTables = std::map<std::string, ProfileTable, std::less<>>;
+
+// The range in which a figure has a physical meaning.
+struct Figure {
+  std::string_view kind;
+  std::string_view name;
+  double least = 0;
+  double most = 1;
+};
+
+const Figure& figure_of(std::string_view kind, std::string_view name);
+
+// Of a profile's entries, unchecked.
+ProfileTables tables_of(const Entries& entries);
+
+// Throws one InputError with every mistake.
+ProfileTables parse_profile(std::string_view text, const std::string& file_name);
+
+// The tables alone, or the whole file.
+std::string to_toml(const std::string& name, const ProfileTable& table);
+std::string to_toml(const ProfileTables& tables);
+
+}  // namespace seqplan

@@ -1,0 +1,92 @@
+#include "sim/time_range.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "model/cost/evidence.hpp"
+
+namespace seqplan {
+namespace {
+
+// The parts err independently of each other, so their deviations add as squares.
+class Deviations {
+ public:
+  void add(Seconds time, double spread) { add(time * -std::expm1(-spread), time * std::expm1(spread)); }
+  void add(Seconds down, Seconds up) {
+    down_ = Seconds(std::hypot(down_.value(), down.value()));
+    up_ = Seconds(std::hypot(up_.value(), up.value()));
+  }
+
+  [[nodiscard]] Seconds down() const { return down_; }
+  [[nodiscard]] Seconds up() const { return up_; }
+
+ private:
+  Seconds down_;
+  Seconds up_;
+};
+
+// Of the least known tier that the algorithm ran on, or that any did.
+double link_spread(const Scenario& scenario, const CurvesUsed& curves_used, std::optional<Algorithm> only) {
+  double spread = 0;
+  for (const auto& [tier, algorithm] : curves_used) {
+    if (only.value_or(algorithm) == algorithm)
+      spread = std::max(spread, link_evidence(scenario, tier, algorithm).spread);
+  }
+  return spread == 0 && only ? link_spread(scenario, curves_used, {}) : spread;
+}
+
+double spread_of(const Scenario& scenario, Basis basis) {
+  const Workload& workload = scenario.workload;
+  switch (basis) {
+    case Basis::forward_attention: return attention_evidence(scenario, Pass::forward).spread;
+    case Basis::backward_attention: return attention_evidence(scenario, Pass::backward).spread;
+    case Basis::matrix: return matrix_evidence(scenario, workload.linear_dtype.value_or(workload.dtype)).spread;
+    case Basis::streaming:
+      // In a step, the bytes are a stack's rough figure too.
+      return std::hypot(streaming_evidence(scenario).spread, workload.is_step() ? guessed_spread("elementwise") : 0);
+    case Basis::host: return host_evidence(scenario).spread;
+    case Basis::guess: return guessed_spread("guess");
+    default: return 0;
+  }
+}
+
+// What is left when every part is right: how a real stack puts them together.
+double spread_of_whole(const Scenario& scenario) {
+  const bool is_step = scenario.workload.is_step();
+  const ProfileTable* fitted =
+      calibrated_table(scenario, is_step ? gpu_tables(scenario.gpu, "step").own : scenario.software_table());
+  const double guess = guessed_spread(is_step ? "step" : "schedule");
+  return fitted != nullptr && fitted->figures.contains("spread") ? fitted->figures.at("spread") : guess;
+}
+
+}  // namespace
+
+Interval time_range_of(const Scenario& scenario, const Prediction& prediction, const CurvesUsed& curves_used) {
+  const Breakdown& time = prediction.breakdown;
+  if (scenario.software.ideal) return {time.time, time.time};
+  std::map<Basis, Seconds> parts;
+  for (const PathShare& share : prediction.critical_path.shares) parts[share.basis] += share.time;
+
+  Deviations all;
+  Deviations links;
+  for (const auto& [basis, part] : parts) {
+    if (const std::optional<Algorithm> algorithm = algorithm_of(basis)) {
+      links.add(part, link_spread(scenario, curves_used, algorithm));
+    } else {
+      all.add(part, spread_of(scenario, basis));
+    }
+  }
+  // Faster links can only win back what is not under a kernel. Slower ones first use up their slack.
+  const Seconds moving = time.exposed + time.hidden;
+  const Seconds overrun = moving * std::exp(link_spread(scenario, curves_used, {})) - time.time;
+  all.add(std::min(links.down(), time.exposed + time.idle), std::max(links.up(), overrun));
+  all.add(Seconds(), time.hidden * guessed_spread("overlap"));
+  all.add(time.time - parts[Basis::given], spread_of_whole(scenario));
+  // Each deviation is a factor at heart, so together they cannot take away all of the time.
+  const Seconds low = time.time * std::max(1 - all.down() / time.time, time.time / (time.time + all.up()));
+  return {time.time > Seconds() ? std::min(time.time, std::max(low, prediction.floor)) : Seconds(),
+          time.time + all.up()};
+}
+
+}  // namespace seqplan

@@ -1,0 +1,11 @@
+// The range that should hold 80% of real runs, from the spread of each part on the critical path.
+#pragma once
+
+#include "sim/predict.hpp"
+
+namespace seqplan {
+
+// `prediction` needs its breakdown, critical path and floor.
+Interval time_range_of(const Scenario& scenario, const Prediction& prediction, const CurvesUsed& curves_used);
+
+}  // namespace seqplan
