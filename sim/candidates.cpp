@@ -72,7 +72,7 @@ std::set<Count> inner_sizes(const Scenario& scenario) {
 }  // namespace
 
 std::vector<Split> splits_of(const Scenario& scenario) {
-  const Count available = std::max<Count>(1, scenario.cluster.gpus() / scenario.parallel.tp / scenario.parallel.dp);
+  const Count available = std::max<Count>(1, scenario.cluster.gpus() / scenario.parallel.tp / scenario.replicas());
   const bool ulysses_is_open = !is_pinned(scenario, "ulysses.degree");
   const int heads = scenario.local_heads();
   std::vector<Split> splits;

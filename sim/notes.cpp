@@ -7,6 +7,7 @@
 #include "model/base/text.hpp"
 #include "model/cost/evidence.hpp"
 #include "model/cost/profile.hpp"
+#include "model/scenario/features.hpp"
 #include "model/scenario/rules.hpp"
 #include "model/strategy/compose.hpp"
 
@@ -81,8 +82,9 @@ std::vector<std::string> notes_on_layout(const Scenario& scenario) {
   const UlyssesOptions ulysses = scenario.ulysses_in_force();
   const int kv_heads = scenario.local_kv_heads();
   if (scenario.parallel.tp > scenario.model.kv_heads) {
-    add(notes, fmt::format("tp {} exceeds the {}, which are replicated.", scenario.parallel.tp,
-                           counted(scenario.model.kv_heads, "KV head")));
+    add(notes,
+        fmt::format("tp {} cannot split {}, so several ranks hold the same keys and values.", scenario.parallel.tp,
+                    scenario.model.kv_rank > 0 ? "the latent cache" : counted(scenario.model.kv_heads, "KV head")));
   }
   if (ulysses.degree / kv_heads > 1) {
     add(notes, fmt::format("Ulysses {} has {} to split, so it sends {} copies of each.", ulysses.degree,
@@ -108,6 +110,10 @@ std::vector<std::string> notes_on(const Scenario& scenario, const CurvesUsed& cu
   if (scenario.gpus_used() < scenario.cluster.gpus()) {
     add(notes, fmt::format("The layout uses {} of the cluster's {} GPUs.", with_commas(scenario.gpus_used()),
                            with_commas(scenario.cluster.gpus())));
+  }
+  if (const Notes keys = keys_without_flags(scenario); !keys.empty() && !scenario.software.flags.empty()) {
+    add(notes, fmt::format("The flags leave out {}: see whether {} has a setting for that.", listed(keys, "and"),
+                           scenario.software.preset));
   }
   if (scenario.workload.is_step()) add_step_notes(notes, scenario);
   add_cost_notes(notes, scenario, curves_used);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "model/base/error.hpp"
+#include "model/base/parallel.hpp"
 #include "model/base/text.hpp"
 #include "model/scenario/load.hpp"
 
@@ -27,7 +28,11 @@ class Planner {
 
   Planning run(std::optional<Engine> engine) && {
     const std::vector<Split> splits = splits_of(scenario_);
-    for (const Split split : splits) search(split, splits.size() == 1);
+    const auto gpus_of = [](const Split& split) { return Count{split.ulysses} * split.ring; };
+    for (auto first = splits.begin(), last = first; first != splits.end(); first = last) {
+      last = std::find_if(first, splits.end(), [&](const Split& split) { return gpus_of(split) != gpus_of(*first); });
+      search({first, last}, splits.size() == 1);
+    }
     if (fitting_.empty() && !nearest_miss_) refuse();
 
     while (std::ssize(fitting_) > top_ &&
@@ -51,14 +56,25 @@ class Planner {
   }
 
  private:
-  void reject(std::string_view reason) { ++planning_.rejected[std::string(reason)]; }
+  void reject(std::string_view reason, Count layouts = 1) { planning_.rejected[std::string(reason)] += layouts; }
 
-  void search(Split split, bool list_options) {
-    if (std::ssize(fitting_) >= top_ && floor_of(split) > fitting_[top_ - 1].time * close_call) {
-      reject(slower_split);
+  // Splits of equally many GPUs have the same floor, so none could prune another, and they are searched side by side.
+  void search(std::span<const Split> splits, bool list_options) {
+    if (std::ssize(fitting_) >= top_ && floor_of(splits.front()) > fitting_[top_ - 1].time * close_call) {
+      reject(slower_split, std::ssize(splits));
       return;
     }
-    SplitSearch found = search_options(scenario_, split, !list_options, planning_.rejected);
+    std::vector<std::pair<SplitSearch, Rejections>> results(splits.size());
+    for_each_in_parallel(splits.size(), [&](std::size_t index) {
+      results[index].first = search_options(scenario_, splits[index], !list_options, results[index].second);
+    });
+    for (auto& [found, rejections] : results) {
+      for (const auto& [reason, layouts] : rejections) reject(reason, layouts);
+      include(std::move(found), list_options);
+    }
+  }
+
+  void include(SplitSearch found, bool list_options) {
     planning_.exhaustive &= found.exhaustive;
     if (!found.conflicts.empty() && (conflicts_.empty() || found.conflicts.size() < conflicts_.size())) {
       conflicts_ = std::move(found.conflicts);

@@ -44,7 +44,7 @@ void add_exchange(Task& task, Tally& tally, const Program& program, const Exchan
 // takes the SMs. An exchange with another queued behind it may be under way already, so it waits for less. Where NCCL
 // does get in first, it holds its SMs while it waits for its peer, so the kernel is as slow as beside an exchange.
 void hold_up_exchanges(std::vector<Task>& tasks, double fraction) {
-  static const double when_followed = std::getenv("PSI") ? std::stod(std::getenv("PSI")) : 0.4;
+  constexpr double when_followed = 0.4;  // read off UltraAttn's published backward rings on A100 and A800
   const int index = static_cast<int>(tasks.size()) - 1;
   Task& kernel = tasks.back();
   const int last_needed = kernel.waits.empty() ? -1 : std::ranges::max(kernel.waits);

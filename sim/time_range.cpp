@@ -18,6 +18,11 @@ class Deviations {
     up_ = Seconds(std::hypot(up_.value(), up.value()));
   }
 
+  void cover(Seconds time, double spread) {
+    down_ = std::max(down_, time * -std::expm1(-spread));
+    up_ = std::max(up_, time * std::expm1(spread));
+  }
+
   [[nodiscard]] Seconds down() const { return down_; }
   [[nodiscard]] Seconds up() const { return up_; }
 
@@ -51,13 +56,11 @@ double spread_of(const Scenario& scenario, Basis basis) {
   }
 }
 
-// What is left when every part is right: how a real stack puts them together.
-double spread_of_whole(const Scenario& scenario) {
-  const bool is_step = scenario.workload.is_step();
-  const ProfileTable* fitted =
-      calibrated_table(scenario, is_step ? gpu_tables(scenario.gpu, "step").own : scenario.software_table());
-  const double guess = guessed_spread(is_step ? "step" : "schedule");
-  return fitted != nullptr && fitted->figures.contains("spread") ? fitted->figures.at("spread") : guess;
+// Of the whole runs of this kind that were in the calibration; 0 without any.
+double spread_of_runs(const Scenario& scenario) {
+  const ProfileTable* fitted = calibrated_table(
+      scenario, scenario.workload.is_step() ? gpu_tables(scenario.gpu, "step").own : scenario.software_table());
+  return fitted != nullptr && fitted->figures.contains("spread") ? fitted->figures.at("spread") : 0;
 }
 
 }  // namespace
@@ -82,7 +85,11 @@ Interval time_range_of(const Scenario& scenario, const Prediction& prediction, c
   const Seconds overrun = moving * std::exp(link_spread(scenario, curves_used, {})) - time.time;
   all.add(std::min(links.down(), time.exposed + time.idle), std::max(links.up(), overrun));
   all.add(Seconds(), time.hidden * guessed_spread("overlap"));
-  all.add(time.time - parts[Basis::given], spread_of_whole(scenario));
+  // With every part right, a real stack still puts them together in its own way. Whole runs show the sum of it all.
+  const Seconds modelled = time.time - parts[Basis::given];
+  const double of_runs = spread_of_runs(scenario);
+  all.add(modelled, guessed_spread(scenario.workload.is_step() ? "step" : "schedule") / (of_runs > 0 ? 2 : 1));
+  all.cover(modelled, of_runs);
   // Each deviation is a factor at heart, so together they cannot take away all of the time.
   const Seconds low = time.time * std::max(1 - all.down() / time.time, time.time / (time.time + all.up()));
   return {time.time > Seconds() ? std::min(time.time, std::max(low, prediction.floor)) : Seconds(),

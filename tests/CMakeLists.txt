@@ -9,7 +9,7 @@ target_compile_definitions(seqplan_test_support PUBLIC SEQPLAN_SOURCE_DIR="${PRO
 add_library(seqplan_test_main OBJECT main.cpp)
 target_link_libraries(seqplan_test_main PUBLIC seqplan::test_support)
 
-# seqplan_tests(FOLDER libraries...) makes one program of the tests under FOLDER.
+# seqplan_tests(FOLDER libraries...) makes one program of the tests under FOLDER. Debug builds leave out the suite "slow".
 function(seqplan_tests folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(test_${folder} ${sources})
@@ -17,7 +17,7 @@ function(seqplan_tests folder)
   target_link_libraries(test_${folder} PRIVATE seqplan_test_main ${ARGN})
   # The libraries do the work, and optimising the assertions only slows the build.
   target_compile_options(test_${folder} PRIVATE -O0)
-  add_test(NAME ${folder} COMMAND test_${folder})
+  add_test(NAME ${folder} COMMAND test_${folder} $<$<CONFIG:Debug>:--test-suite-exclude=slow>)
 endfunction()
 
 seqplan_tests(model seqplan::check seqplan::cost)

@@ -34,7 +34,7 @@ double spread_of(const std::vector<double>& errors, std::span<const Seconds> mea
   std::vector<std::pair<double, double>> weighted;
   double total = 0;
   for (std::size_t row = 0; row < errors.size(); ++row) {
-    weighted.emplace_back(distance_of(errors[row]), std::sqrt(measured[row].value()));
+    weighted.emplace_back(distance_of(errors[row]), std::min(measured[row], Seconds(1e-3)).value());
     total += weighted.back().second;
   }
   std::ranges::sort(weighted);

@@ -52,8 +52,7 @@ Residuals residuals_of(const CurveFit<Curve>& fit, const std::vector<TimedRow<Cu
   return residuals;
 }
 
-// The logarithm within which 80% of the errors lie, counting each row by the root of its time, as long ones matter
-// more.
+// The logarithm within which 80% of the errors lie. A row under 1 ms counts for less, as it does in a prediction.
 double spread_of(const std::vector<double>& errors, std::span<const Seconds> measured);
 
 class Fitter {

@@ -12,6 +12,8 @@ constexpr double outlier_scale = 0.1;
 // Changing a parameter by a factor of about e has to gain as much as this error on one row costs. Beyond that the pull
 // grows only slowly, so that data can take a parameter far from its prior.
 constexpr double pull_of_prior = 0.05;
+// Many rows from one machine share their errors, so they count as no more than this many.
+constexpr double most_independent_rows = 50;
 
 double pull_at(double offset) { return std::copysign(std::sqrt(std::log1p(offset * offset)), offset); }
 
@@ -51,8 +53,8 @@ class Problem {
       const auto [measured, weight] = observations_[row];
       residuals[row] = std::sqrt(weight / total_weight_) * robust(std::log(predicted[row] / measured));
     }
-    residuals.tail(inputs()) =
-        offsets.unaryExpr(&pull_at) * pull_of_prior / std::sqrt(static_cast<double>(observations_.size()));
+    residuals.tail(inputs()) = offsets.unaryExpr(&pull_at) * pull_of_prior /
+                               std::sqrt(std::min(most_independent_rows, static_cast<double>(observations_.size())));
     return 0;
   }
 

@@ -100,7 +100,7 @@ void fit_stack(Fitter& fitter, const std::vector<TimedRun>& runs) {
         std::ranges::any_of(runs, [&](const TimedRun& run) { return run.scenario.workload.is_step() == of_steps; });
     if (table.figures.empty() && (!has_such_runs || name == overlap || fitter.has_fitted(name))) return;
     const double usual = guessed_spread(of_steps ? "step" : "schedule");
-    fitter.store(name, std::move(table), residuals, residuals.held_back.empty() ? usual : usual / 2);
+    fitter.store(name, std::move(table), residuals, residuals.held_back.empty() ? usual : 0);
   };
   store(scenario.software_table(), fit.table("software", constants), false);
   store(overlap, fit.table("overlap", constants), false);

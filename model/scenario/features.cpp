@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <stdexcept>
 
 #include "model/scenario/rules.hpp"
@@ -32,6 +34,9 @@ Features features_of(const Scenario& scenario) {
       {"cfg", scenario.parallel.cfg > 1},
       {"training", trains},
       {"sharded-optimizer", trains && scenario.parallel.zero > 0},
+      {"sharded-gradients", trains && scenario.parallel.zero == 2},
+      {"fp8-linear", step && workload.linear_dtype == Dtype::fp8},
+      {"offload", step && scenario.parallel.offload},
       {"sharded-weights", step && scenario.parallel.zero == 3},
       {"selective-recompute", recompute == Recompute::selective},
       {"full-recompute", recompute == Recompute::full},
@@ -90,12 +95,36 @@ std::vector<std::string> stack_flags(const Scenario& scenario) {
     flags.push_back(fmt::format(
         fmt::runtime(rule.text), fmt::arg("cp", scenario.cp()), fmt::arg("tp", scenario.parallel.tp),
         fmt::arg("dp", scenario.parallel.dp), fmt::arg("pp", scenario.parallel.pp),
-        fmt::arg("ep", scenario.parallel.ep), fmt::arg("ulysses", scenario.ulysses.degree),
-        fmt::arg("ring", ring.degree), fmt::arg("inner", ring.inner.value_or(ring.degree)),
-        fmt::arg("chunks", scenario.ulysses.chunks),
+        fmt::arg("ep", scenario.parallel.ep),
+        fmt::arg("expert_tp", scenario.parallel.tp / std::gcd(scenario.parallel.tp, scenario.parallel.ep)),
+        fmt::arg("ulysses", scenario.ulysses.degree), fmt::arg("ring", ring.degree),
+        fmt::arg("inner", ring.inner.value_or(ring.degree)), fmt::arg("chunks", scenario.ulysses.chunks),
         fmt::arg("heads_per_gather", std::min(ring.heads_per_gather.value_or(kv_heads_each), kv_heads_each))));
   }
   return flags;
+}
+
+std::vector<std::string> keys_without_flags(const Scenario& scenario) {
+  const Features features = features_of(scenario);
+  constexpr std::array<std::string_view, 3> stages{"sharded-optimizer", "sharded-gradients", "sharded-weights"};
+  const std::string_view sharding = stages.at(std::max(scenario.parallel.zero, 1) - 1);
+  std::vector<std::string> keys;
+  for (const auto& [key, feature] : std::initializer_list<std::pair<std::string_view, std::string_view>>{
+           {"parallel.tp", "tp"},
+           {"parallel.pp", "pp"},
+           {"parallel.ep", "ep"},
+           {"parallel.cfg", "cfg"},
+           {"parallel.zero", sharding},
+           {"parallel.offload", "offload"},
+           {"workload.linear_dtype", "fp8-linear"},
+           {"training.recompute", "selective-recompute"},
+           {"training.recompute", "full-recompute"}}) {
+    const bool has_flag = std::ranges::any_of(scenario.software.flags, [&, name = feature](const SoftwareRule& rule) {
+      return std::ranges::find(rule.when, name) != rule.when.end();
+    });
+    if (features.at(feature) && scenario.given.contains(key) && !has_flag) keys.emplace_back(key);
+  }
+  return keys;
 }
 
 }  // namespace seqplan

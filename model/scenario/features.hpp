@@ -18,5 +18,7 @@ bool applies(const SoftwareRule& rule, const Features& features);
 
 // The stack's own flags for the layout. Empty for a stack that has none.
 std::vector<std::string> stack_flags(const Scenario& scenario);
+// The keys that the user set and that those flags do not carry over.
+std::vector<std::string> keys_without_flags(const Scenario& scenario);
 
 }  // namespace seqplan

@@ -91,8 +91,8 @@ void add_model_layers(const KeysOf<ModelShape>& add) {
       "Whole copies, of which one runs at each diffusion step");
   add("model.pixels_per_token", &T::pixels_per_token, whole(1, 1024), absent("needed with a resolution"),
       "The side of the square of pixels that makes a token");
-  add("model.frames_per_token", &T::frames_per_token, whole(1, 1024), is("1"),
-      "Frames that share a token, after the first");
+  add("model.frames_per_token", &T::frames_per_token, whole(0, 1024), is("1"),
+      "Frames that share a token, after the first; 0 for an image model");
 }
 
 void add_workload(const KeysOf<Workload>& add) {
@@ -259,7 +259,7 @@ void add_software_steps(const KeysOf<Software>& add) {
   add("software.overlaps_tp", &T::overlaps_tp, flag(), is("false"),
       "Tensor-parallel exchanges run beside their matrix products");
   add("software.overlaps_gradients", &T::overlaps_gradients, flag(), is("true"),
-      "Gradients are reduced beside the backward pass");
+      "Gradients are reduced beside the backward pass; from ZeRO 2 they are, unless this is given");
   add("software.splits_text", &T::splits_text, flag(), is("false"),
       "Outside attention, each rank works on a share of the joined text");
   add("software.linear_exchange", &T::linear_exchange,

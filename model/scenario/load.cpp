@@ -172,10 +172,11 @@ class Loader {
     return (entry.origin == "--set" ? "" : path_.parent_path()) / to_bare_text(entry.value);
   }
 
-  void add_model() {
+  void add_model(bool is_step) {
     keep_later_of("model.preset", "model.config");
     keep_later_of("workload.seq_len", "workload.resolution");
-    add_preset(PresetKind::model, "model.preset");
+    if (const Preset model = add_preset(PresetKind::model, "model.preset"); is_step && !model.note.empty())
+      scenario_.notes.push_back(model.note);
     const Entry* entry = find(user_, "model.config");
     if (entry == nullptr) return;
     try {
@@ -195,7 +196,7 @@ class Loader {
     Scenario with_kind;
     if (const Entry* kind = find(user_, "workload.kind")) assign(with_kind, {*kind});
     presets_ = defaults_of(with_kind.workload.kind);
-    add_model();
+    add_model(with_kind.workload.is_step());
     assign(cluster_preset_, add_preset(PresetKind::cluster, "cluster.preset").entries);
     assign(gpu_preset_, add_preset(PresetKind::gpu, "gpu.preset").entries);
     Preset software = add_preset(PresetKind::software, "software.preset");

@@ -29,6 +29,19 @@ constexpr std::array<std::string_view, 15> harmless{
     "token",    "rope", "dropout", "eps",      "initializer",   "version",     "cache", "dtype",
     "position", "bias", "name",    "auto_map", "architectures", "pretraining", "_act"};
 
+// Parts of the names of those that may, even in a known architecture, and the ones among them that do not.
+constexpr std::array<std::string_view, 8> shaping{"_size",   "_dim",  "_heads", "_layers",
+                                                  "experts", "_rank", "latent", "index"};
+constexpr std::array<std::string_view, 9> shapeless{
+    "nextn", "mtp", "chunk", "conv", "ep_size", "window", "per_layer_input", "kv_shared", "only_layers"};
+
+template <class Parts>
+bool has_any(const Parts& parts, const std::string& name) {
+  return std::ranges::any_of(parts, [&](std::string_view part) { return name.find(part) != std::string::npos; });
+}
+
+bool is_known(const std::string& type) { return std::ranges::find(known_decoders, type) != known_decoders.end(); }
+
 // Python writes Infinity and NaN, which JSON does not have.
 std::string without_non_finite(std::string_view text) {
   std::string result(text);
@@ -162,6 +175,7 @@ class ConfigReader {
     set_denoiser("FLUX", fmt::format("{}J{}S", two_streams, one_stream), heads, head_dim, false);
     set("model.layers", {two_streams + one_stream});
     set("model.ffn", {4 * heads * head_dim});
+    set("model.frames_per_token", {Count{0}});
   }
 
   void read_decoder() {
@@ -173,12 +187,14 @@ class ConfigReader {
     set("model.name", {type});
     set("model.hidden", {hidden});
     set("model.layers", {layers});
-    set("model.vocab", {required({"vocab_size"})});
+    // Gemma 3's configs leave out whatever has its default.
+    set_unless_zero("model.vocab", number({"vocab_size"}, type == "gemma3" ? 262'208 : 0));
     const bool ties = root_.value("tie_word_embeddings", Json(type.starts_with("gemma"))) == Json(true);
     set("model.tied_embeddings", {flag({"tie_word_embeddings"}, ties)});
-    const std::string activation = word({"mlp_hidden_act", "hidden_act", "hidden_activation"});
-    const bool gated =
-        activation == "silu" || activation == "swiglu" || activation.empty() || type.starts_with("gemma");
+    const std::string activation = lower_case(word({"mlp_hidden_act", "hidden_act", "hidden_activation"}));
+    const bool gated = is_known(type) ? type != "nemotron_h"
+                                      : activation == "silu" || activation == "swish" || activation.ends_with("glu") ||
+                                            activation.empty();
     set("model.gated_ffn", {gated});
     read_attention(type, hidden);
     read_experts();
@@ -188,9 +204,12 @@ class ConfigReader {
   }
 
   void read_attention(const std::string& type, Count hidden) {
-    const Count heads = required({"num_attention_heads"});
-    const Count kv_heads = number({"num_key_value_heads"}, flag({"multi_query"}) ? 1 : heads);
-    const Count head_dim = number({"head_dim", "attention_head_dim"}, hidden / heads);
+    const bool is_gemma_3 = type == "gemma3";
+    const Count heads =
+        is_gemma_3 ? std::max<Count>(1, number({"num_attention_heads"}, 8)) : required({"num_attention_heads"});
+    const Count usual_kv_heads = is_gemma_3 ? 4 : heads;
+    const Count kv_heads = number({"num_key_value_heads"}, flag({"multi_query"}) ? 1 : usual_kv_heads);
+    const Count head_dim = number({"head_dim", "attention_head_dim"}, type.starts_with("gemma") ? 256 : hidden / heads);
     set("model.heads", {heads});
     set("model.gated_attention", {flag({"attn_output_gate"}, type == "qwen3_next")});
     if (const Count kv_rank = number({"kv_lora_rank"}); kv_rank > 0) {
@@ -212,10 +231,12 @@ class ConfigReader {
   }
 
   void read_experts() {
-    const Count ffn = number({"intermediate_size"});
+    const Count ffn = number({"intermediate_size_mlp", "intermediate_size"});
     const Count experts = number({"n_routed_experts", "num_local_experts", "num_experts"});
     set_unless_zero("model.ffn", experts > 1 ? ffn : required({"intermediate_size"}));
     if (experts <= 1) return;
+    if (number({"moe_latent_size"}) > 0)
+      refuse("its experts work in a latent space (moe_latent_size), which is not modelled");
     const Count width = required({"moe_intermediate_size", "intermediate_size"});
     set("model.experts", {experts});
     set("model.active_experts", {required({"num_experts_per_tok", "experts_per_token", "top_k_experts"})});
@@ -225,7 +246,8 @@ class ConfigReader {
     set("model.shared_ffn",
         {number({"shared_expert_intermediate_size", "moe_shared_expert_intermediate_size"}, shared)});
     set("model.dense_layers", {number({"first_k_dense_replace"})});
-    set_unless_zero("model.expert_interval", number({"decoder_sparse_step", "moe_layer_freq"}));
+    set_unless_zero("model.expert_interval",
+                    number({"decoder_sparse_step", "moe_layer_freq", "interleave_moe_layer_step"}));
     if (const Json* dense = field({"mlp_only_layers"}); dense != nullptr && !dense->empty()) {
       config_.notes.emplace_back("The config's mlp_only_layers is ignored, so those layers have experts too.");
     }
@@ -276,13 +298,17 @@ class ConfigReader {
     if (number({"hidden_size_per_layer_input"}) > 0 || number({"num_kv_shared_layers"}) > 0) {
       config_.notes.emplace_back("The config's per-layer embeddings and shared KV are ignored.");
     }
-    if (std::ranges::find(known_decoders, type) != known_decoders.end()) return;
     std::vector<std::string> ignored;
     for (const auto& [name, value] : fields_.items()) {
-      const auto in_name = [&, &field_name = name](std::string_view part) {
-        return field_name.find(part) != std::string::npos;
-      };
-      if (!read_.contains(name) && !value.is_null() && std::ranges::none_of(harmless, in_name)) ignored.push_back(name);
+      const bool may_matter = !is_known(type) || (has_any(shaping, name) && !has_any(shapeless, name));
+      if (!read_.contains(name) && !value.is_null() && !has_any(harmless, name) && may_matter) ignored.push_back(name);
+    }
+    if (is_known(type)) {
+      if (!ignored.empty())
+        config_.notes.push_back(
+            fmt::format("The config has fields that may change the model's shape, and that are ignored: {}.",
+                        listed(ignored, "and")));
+      return;
     }
     config_.notes.push_back(
         fmt::format("The architecture \"{}\" is not known, so it is read as a plain decoder with {} feed-forward "

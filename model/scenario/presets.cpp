@@ -57,6 +57,8 @@ Preset load_preset(PresetKind kind, std::string_view name) {
   for (Entry& entry : parse_built_in(fmt::format("{}/{}{}", plural_of(kind), name, extension))) {
     if (entry.key == "about") {
       preset.about = to_bare_text(entry.value);
+    } else if (entry.key == "note") {
+      preset.note = to_bare_text(entry.value);
     } else if (entry.key == "refuses") {
       preset.refusals = rules_of(entry.value);
     } else if (entry.key == "flags") {

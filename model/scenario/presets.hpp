@@ -29,6 +29,7 @@ std::string_view plural_of(PresetKind kind);
 
 struct Preset {
   std::string about;
+  std::string note;  // for whoever predicts a whole step with it
   Entries entries;
   std::vector<SoftwareRule> refusals;
   std::vector<SoftwareRule> flags;

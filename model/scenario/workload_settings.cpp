@@ -52,14 +52,18 @@ std::vector<Conflict> count_visual_tokens(Scenario& scenario, bool replaces_leng
                     "model.pixels_per_token");
   }
   const auto [width, height] = *workload.resolution;
-  if (const int stride = model.frames_per_token; (workload.frames - 1) % stride != 0) {
+  if (model.frames_per_token == 0 && workload.frames > 1) {
+    return conflict({"workload.frames", "model.frames_per_token"},
+                    "this model makes single images; leave workload.frames out, and use workload.batch for several");
+  }
+  const int stride = std::max(1, model.frames_per_token);
+  if ((workload.frames - 1) % stride != 0) {
     const int fewer = (workload.frames - 1) / stride * stride + 1;
     return conflict(
         {"workload.frames", "model.frames_per_token"},
         fmt::format("after the first frame the model takes {} at a time; use {} or {}", stride, fewer, fewer + stride));
   }
-  const Count tokens =
-      ceil_div(width, side) * ceil_div(height, side) * ((workload.frames - 1) / model.frames_per_token + 1);
+  const Count tokens = ceil_div(width, side) * ceil_div(height, side) * ((workload.frames - 1) / stride + 1);
   const std::string picture = fmt::format("{} x {} pixels and {}", width, height, counted(workload.frames, "frame"));
   if (tokens > readers::most_tokens || (!replaces_length && tokens != workload.seq_len)) {
     return conflict(

@@ -92,8 +92,10 @@ class StepTimer {
 
   void add_reduction(Ledger& into, const Ledger& beside, const StageWeights& weights) {
     const Traffic traffic = weights.reduce(collectives_);
-    into.add("gradient reduction", Axis::dp, traffic,
-             scenario_.software.overlaps_gradients ? cover_of(beside, weights, traffic) : Cover{});
+    // Sharded gradients have to leave layer by layer, and every stack does that beside the backward pass.
+    const bool overlaps = scenario_.software.overlaps_gradients ||
+                          (scenario_.parallel.zero >= 2 && !scenario_.given.contains("software.overlaps_gradients"));
+    into.add("gradient reduction", Axis::dp, traffic, overlaps ? cover_of(beside, weights, traffic) : Cover{});
   }
 
   StageTime time_of(const Stage& stage, bool is_first, bool is_last) {

@@ -116,7 +116,7 @@ TEST_CASE("a faster link or GPU never makes a fixed schedule slower") {
           const Settings settings = one_in(2) ? random_step()
                                               : random_model() + random_work("attention") + random_mask(1024) +
                                                     Settings{"workload.seq_len=1024"} +
-                                                    random_options(between(1, 4), between(1, 6));
+                                                    random_options(between(1, 4), between(1, 6)) + random_behaviour();
           const std::string faster = one_of({"gpu.peak={} TFLOP/s", "gpu.memory_bandwidth={}0 GB/s",
                                              "intranode.bandwidth={} GB/s", "internode.bandwidth={} Gb/s"});
           const int rate = between(10, 1000);

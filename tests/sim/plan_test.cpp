@@ -171,6 +171,12 @@ TEST_CASE("plan tries 64 GPUs of a rack of 72") {
   CHECK(std::ranges::any_of(rack.plans, [](const Plan& each) { return each.result.gpus == 64; }));
 }
 
+TEST_CASE("plan shares the GPUs out over the pipeline's stages first") {
+  const Settings stages{"model.preset=llama-3.1-8b", "workload.kind=prefill", "parallel.pp=3", "cluster.nodes=2",
+                        "ulysses.degree=1"};
+  CHECK(planned(stages).plans.front().scenario.ring.degree == 5);
+}
+
 TEST_CASE("only layouts that fit are listed, and if none does, the nearest is named") {
   // One GPU alone holds 1,288 MiB.
   const Settings forward{"software.preset=ideal", "workload.pass=forward", "cluster.gpus_per_node=4"};

@@ -4,6 +4,7 @@
 #include <rapidcheck.h>
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
+#include <cmath>
 #include <cstdlib>
 
 #include "model/base/error.hpp"
@@ -11,9 +12,9 @@
 namespace seqplan::test {
 namespace {
 
-int from_environment(const char* name) {
+double from_environment(const char* name) {
   const char* value = std::getenv(name);
-  return value != nullptr ? std::stoi(value) : 1;
+  return value != nullptr ? std::stod(value) : 1;
 }
 
 std::string random_documents(int length) {
@@ -48,8 +49,8 @@ void assume(bool holds) { RC_PRE(holds); }
 
 std::string counterexample(int tries, const std::function<void()>& property) {
   rc::detail::TestParams parameters;
-  parameters.seed = from_environment("SEQPLAN_SEED");
-  parameters.maxSuccess = tries * from_environment("SEQPLAN_TRIES_FACTOR");
+  parameters.seed = std::llround(from_environment("SEQPLAN_SEED"));
+  parameters.maxSuccess = static_cast<int>(std::ceil(tries * from_environment("SEQPLAN_TRIES_FACTOR")));
   rc::detail::TestListenerAdapter silent;
   const rc::detail::TestResult result =
       rc::detail::checkProperty(rc::detail::toProperty(property), {}, parameters, silent);
@@ -96,6 +97,8 @@ Settings random_behaviour() {
   for (const char* key : {"keeps_kv", "gathers_then_loops", "ungrouped_pairs"}) {
     if (one_in(4)) settings.push_back(fmt::format("software.{}=true", key));
   }
+  // Only kernels of several waves hold an exchange up, and on two SMs even small ones do.
+  if (one_in(4)) settings = settings + Settings{"software.lost_overlap=" + one_of({"0.5", "1"}), "gpu.sms=2"};
   return settings;
 }
 

@@ -96,17 +96,17 @@ TEST_CASE("a merge streams its tensors, and the host pays for each launch and me
   const Scenario scenario = scenario_with(ring);
   const OperationCosts costs(scenario);
   const Program program = schedule_with(ring).program(0);
-  CHECK(costs.host_time(first<Attend>(program), 0).value() == about(10e-6));
-  CHECK(costs.host_time(first<Merge>(program), 0).value() == about(30e-6));
-  CHECK(costs.host_time(first<Exchange>(program), 0).value() == about(210e-6));  // K and V, out and in
+  CHECK(costs.host_time(program, first<Attend>(program)).value() == about(10e-6));
+  CHECK(costs.host_time(program, first<Merge>(program)).value() == about(30e-6));
+  CHECK(costs.host_time(program, first<Exchange>(program)).value() == about(210e-6));  // K and V, out and in
 
   // It reads 64 MiB of bf16, reads and writes 128 MiB of fp32, and does the same with three log-sum-exps of 1 MiB.
   const Profile& profile = costs.profile();
   CHECK(costs.kernel(program, scenario.attention().mask, first<Merge>(program)).time.value() ==
-        about(3 * profile.small_kernel.value() + 323 * 0x1p20 / (1e12 * profile.streaming_efficiency)));
+        about(3 * profile.streaming.launch_us * 1e-6 + 323 * 0x1p20 / (1e12 * profile.streaming.efficiency)));
 
   const OperationCosts replayed(scenario_with(ring + Settings{"software.cuda_graphs=true"}));
-  CHECK(replayed.host_time(first<Exchange>(program), 0).value() == 0);
+  CHECK(replayed.host_time(program, first<Exchange>(program)).value() == 0);
 }
 
 }  // namespace

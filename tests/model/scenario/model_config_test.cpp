@@ -79,6 +79,18 @@ TEST_CASE("an unknown decoder is read with a note that names what was ignored") 
   CHECK(contains(scenario.notes.front(), "Ignored: conv_width."));
 }
 
+TEST_CASE("a known architecture keeps its own defaults, and names a shape that it does not read") {
+  CHECK(from_text(R"({"model_type": "llama", "hidden_act": "GELU", )" + decoder + "}").model.gated_ffn);
+  CHECK(from_text(R"({"model_type": "gemma3_text", )" + decoder + "}").model.head_dim == 256);
+  CHECK(contains(from_text(R"({"model_type": "llama", "adapter_rank": 8, )" + decoder + "}").notes.at(0),
+                 "adapter_rank"));
+}
+
+TEST_CASE("an image model takes no frames") {
+  CHECK_THROWS_AS(job_with({"model.preset=flux.1-dev", "workload.resolution=512x512", "workload.frames=81"}),
+                  InputError);
+}
+
 TEST_CASE("a config that cannot be read is refused with its cause, and with nothing else") {
   const std::vector<std::pair<std::string, std::string>> refusals{
       {"{\n\"hidden_size\": 64,", "line 2"},
@@ -87,6 +99,7 @@ TEST_CASE("a config that cannot be read is refused with its cause, and with noth
       {R"({"n_embd": 768})", "no hidden_size"},
       {R"({"_class_name": "UNet2DModel"})", "UNet2DModel is not known"},
       {R"({"is_encoder_decoder": true})", "encoder-decoder"},
+      {R"({"num_experts": 8, "moe_latent_size": 16, )" + decoder + "}", "moe_latent_size"},
       {R"({"head_dim": -1, )" + decoder + "}", "head_dim: expected a whole number, not -1"},
       {R"({"head_dim": 9999, )" + decoder + "}", "model.head_dim"},
       {R"({"layer_types": ["conv", "conv", "conv", "conv"], )" + decoder + "}", "not \"conv\""},

@@ -142,6 +142,12 @@ TEST_CASE("a stack refuses what its source refuses, and names what would work") 
   }
 }
 
+TEST_CASE("a key that the flags do not carry over is named") {
+  CHECK(keys_without_flags(scenario_with(under("prime-rl", "parallel.tp=2"))) ==
+        std::vector<std::string>{"parallel.tp"});
+  CHECK(keys_without_flags(scenario_with(under("megatron", "parallel.tp=2"))).empty());
+}
+
 TEST_CASE("a layout is spelled in the stack's own flags") {
   const std::string hybrid = "ulysses.degree=4 ring.degree=2";
   const std::vector<StackCase> cases{
@@ -150,6 +156,9 @@ TEST_CASE("a layout is spelled in the stack's own flags") {
       {"megatron", "ulysses.degree=4", "--context-parallel-size 4 --cp-comm-type a2a"},
       {"megatron", hybrid,
        "--context-parallel-size 8 --cp-comm-type a2a+p2p --hierarchical-context-parallel-sizes 4 2"},
+      {"megatron", "model.preset=gpt-oss-120b workload.kind=training parallel.tp=4 parallel.ep=2 parallel.zero=2",
+       "--expert-model-parallel-size 2 --expert-tensor-parallel-size 2 --use-distributed-optimizer --use-megatron-fsdp "
+       "--data-parallel-sharding-strategy optim_grads"},
       {"deepspeed", "ulysses.degree=4 model.kv_heads=2", "sequence_parallel_size=4"},
       {"xdit", hybrid, "--ulysses_degree 4 --ring_degree 2"},
       {"yunchang", hybrid + " ring.layout=striped", R"(sp_ulysses_degree=4 sp_ring_degree=2 ring_impl_type="strip")"},
