@@ -1,1 +1,6 @@
-seqplan_library(backend . USES seqplan::schedule PRIVATE Eigen3::Eigen Threads::Threads)
+seqplan_library(backend . WITHOUT cuda USES seqplan::schedule Threads::Threads
+                PRIVATE seqplan::check Eigen3::Eigen nlohmann_json::nlohmann_json)
+
+if(SEQPLAN_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "backend/executor.hpp"
+#include "backend/inputs.hpp"
 
 namespace seqplan {
 namespace {
@@ -19,6 +20,8 @@ constexpr double non_finite_mark = std::numeric_limits<double>::infinity();
 // 1/2.
 constexpr double least_share_of_typical_norm = 0.25;
 
+}  // namespace
+
 double squared_error(std::span<const float> values, std::span<const double> expected) {
   double sum = 0;
   for (std::size_t i = 0; i < values.size(); ++i) sum += (values[i] - expected[i]) * (values[i] - expected[i]);
@@ -26,7 +29,11 @@ double squared_error(std::span<const float> values, std::span<const double> expe
   return sum;
 }
 
-}  // namespace
+double relative_error(double squared_errors, double squared_norm, double typical_norm) {
+  // A mask that hides everything leaves only the absolute error.
+  if (typical_norm == 0) return std::sqrt(squared_errors);
+  return std::sqrt(squared_errors) / std::max(std::sqrt(squared_norm), least_share_of_typical_norm * typical_norm);
+}
 
 Comparison::Comparison(const Reference& reference, Role role)
     : expected_(reference.outputs.at(role)),
@@ -61,10 +68,29 @@ double Comparison::error() const {
     }
   }
   const std::vector<double>& expected = expected_.values;
-  const double norm = std::sqrt(std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0));
-  // A mask that hides everything leaves only the absolute error.
-  const double scale = typical_norm_ == 0 ? 1 : std::max(norm, least_share_of_typical_norm * typical_norm_);
-  return std::max(std::sqrt(sum) / scale, complete ? 0.0 : 1.0);
+  const double squared_norm = std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0);
+  return std::max(relative_error(sum, squared_norm, typical_norm_), complete ? 0.0 : 1.0);
+}
+
+void check_whole_outputs(const Attention& attention, const std::vector<Program>& programs, std::uint64_t seed,
+                         RunResult& result,
+                         const std::function<std::vector<float>(int rank, std::size_t output)>& load) {
+  result.tolerance = tolerance_of(attention, programs);
+  Tensors inputs = random_inputs(attention, seed);
+  const Reference reference = reference_attention(attention, inputs);
+  for (const Role role : output_roles(attention.passes)) {
+    Comparison comparison(reference, role);
+    for (int rank = 0; rank < std::ssize(programs); ++rank) {
+      const Program& program = programs[rank];
+      for (std::size_t output = 0; output < program.outputs.size(); ++output) {
+        const View& view = program.outputs[output];
+        if (program.buffer(view).role == role) comparison.add(program, view, load(rank, output));
+      }
+    }
+    result.add_error(role, comparison.error(), comparison.missing_vectors(), comparison.non_finite_vectors());
+    result.tensors.emplace(key_of(role), std::move(comparison).tensor());
+  }
+  for (auto& [role, tensor] : inputs) result.tensors.emplace(key_of(role), std::move(tensor));
 }
 
 double tolerance_of(const Attention& attention, const std::vector<Program>& programs) {

@@ -1,11 +1,13 @@
 // Puts one output together from the ranks' shares, and measures it against the reference.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "backend/reference.hpp"
+#include "backend/result.hpp"
 #include "model/schedule/program.hpp"
 
 namespace seqplan {
@@ -32,6 +34,17 @@ class Comparison {
   Tensor tensor_;
   std::vector<double> squared_errors_;  // for each vector
 };
+
+// The squares of the differences, or infinity if a value is not finite.
+double squared_error(std::span<const float> values, std::span<const double> expected);
+
+// ||x - reference|| over the norm that it is measured against. See Reference::typical_norm.
+double relative_error(double squared_errors, double squared_norm, double typical_norm);
+
+// Fills the result's tolerance, errors and tensors. load() returns one of a rank's Program::outputs.
+void check_whole_outputs(const Attention& attention, const std::vector<Program>& programs, std::uint64_t seed,
+                         RunResult& result,
+                         const std::function<std::vector<float>(int rank, std::size_t output)>& load);
 
 // The largest error that rounding explains. It follows the narrowest dtype of any buffer.
 double tolerance_of(const Attention& attention, const std::vector<Program>& programs);

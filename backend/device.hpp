@@ -1,6 +1,7 @@
 // What the executor needs of one rank's hardware.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -8,6 +9,14 @@
 #include "model/schedule/schedule.hpp"
 
 namespace seqplan {
+
+// When an operation ran, from the barrier before it.
+struct Span {
+  Seconds start;
+  Seconds end;
+
+  bool operator==(const Span&) const = default;
+};
 
 // Kernels go to the compute stream and exchanges to their channel. Either may return before it has run.
 // A device reports a failure by throwing.
@@ -23,6 +32,9 @@ class Device {
   // Allocates the program's slots. All later views are of this program, which must outlive their use.
   virtual void allocate(const Program& program) = 0;
 
+  // Fills an input by its labels, as random_inputs() does. Padding becomes 0.
+  virtual void randomise(const View& view, std::uint64_t seed) = 0;
+
   // Between the host and an idle device. The host's values are in the order [row][batch][head][width].
   virtual void store(const View& view, std::span<const float> values) = 0;
   [[nodiscard]] virtual std::vector<float> load(const View& view) const = 0;
@@ -37,7 +49,8 @@ class Device {
   // Returns the bytes that it sends to and receives from other ranks.
   virtual Tally exchange(const Exchange& exchange, Stream channel) = 0;
 
-  // `operation` is the last thing issued to `stream`.
+  // What is issued between these two is `operation`. A device may keep what it works out for it for the next run.
+  virtual void begin(int operation, Stream stream) = 0;
   virtual void record(int operation, Stream stream) = 0;
   // Whatever is issued to `stream` from now on starts after the recorded `operation` has ended.
   virtual void wait(int operation, Stream stream) = 0;
@@ -46,6 +59,10 @@ class Device {
   virtual void finish() = 0;
   // Returns once every rank has called it.
   virtual void barrier() = 0;
+
+  // Timing each operation may slow a run, so it is off until asked for. The span is that of the last finished run.
+  virtual void time_operations(bool on) = 0;
+  [[nodiscard]] virtual Span span_of(int operation) const = 0;
 };
 
 }  // namespace seqplan

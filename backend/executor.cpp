@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "model/base/overloaded.hpp"
 
 namespace seqplan {
@@ -37,69 +35,87 @@ void require_in_memory(const Program& program, const View& view) {
   }
 }
 
-void store_input(Device& device, const Program& program, const View& view, const Tensors& inputs) {
-  const Buffer& buffer = program.buffer(view);
-  const auto tensor = inputs.find(buffer.role);
-  if (tensor == inputs.end() || tensor->second.shape.width != buffer.width) {
-    throw std::invalid_argument(fmt::format("there is no input {} of width {}", name_of(buffer.role), buffer.width));
-  }
-  std::vector<float> values(view.cells() * program.batch * buffer.width);
-  for_each_vector(program, view, [&](Count sequence, Count position, int head, Count offset) {
-    std::ranges::copy(tensor->second.at(sequence, position, head), values.begin() + offset);
-  });
-  device.store(view, values);
-}
-
-void issue(Device& device, const Program& program, const Mask& mask, int index, Tally& tally) {
-  const Operation& operation = program.operations[index];
-  for (const Access& access : accesses_of(operation.action)) require_in_memory(program, access.view);
-  for (const int earlier : operation.waits) device.wait(earlier, operation.stream);
-  std::visit(
-      Overloaded{
-          [&](const Attend& op) { tally.pairs += device.attend(op, program.tiles(mask, op.q, op.k)); },
-          [&](const AttendBackward& op) { tally.pairs += device.attend_backward(op, program.tiles(mask, op.q, op.k)); },
-          [&](const Merge& op) { device.merge(op); }, [&](const Accumulate& op) { device.accumulate(op); },
-          [&](const Copy& op) { device.copy(map_copy(program, op)); },
-          [&](const Exchange& op) {
-            const Tally moved = device.exchange(op, operation.stream);
-            tally.sent += moved.sent;
-            tally.received += moved.received;
-          }},
-      operation.action);
-  device.record(index, operation.stream);
-}
-
-std::array<Tally, 2> run_operations(Device& device, const Program& program, const Mask& mask, int begin, int end) {
-  std::array<Tally, 2> tallies;
-  for (int index = begin; index < end; ++index) {
-    Tally& tally = tallies.at(static_cast<std::size_t>(program.operations.at(index).pass));
-    naming_failures([&] { return program.describe(index); }, [&] { issue(device, program, mask, index, tally); });
-  }
-  naming_failures(stage(program, "while its streams drain"), [&] { device.finish(); });
-  return tallies;
-}
-
 }  // namespace
 
-void prepare(Device& device, const Program& program, const Tensors& inputs) {
+Executor::Executor(Device& device, const Program& program, const Mask& mask, std::uint64_t seed)
+    : device_(device), program_(program), lowered_(program.operations.size()) {
   naming_failures(stage(program, "while allocating"), [&] { device.allocate(program); });
   naming_failures(stage(program, "while placing its inputs and outputs"), [&] {
     for (const View& view : program.outputs) require_in_memory(program, view);
     for (const View& view : program.inputs) {
       require_in_memory(program, view);
-      store_input(device, program, view, inputs);
+      device.randomise(view, seed);
     }
   });
+  for (int index = 0; index < std::ssize(lowered_); ++index) {
+    const auto lower = [&] {
+      const Action& action = program.operations[index].action;
+      for (const Access& access : accesses_of(action)) require_in_memory(program, access.view);
+      Lowered& lowered = lowered_[index];
+      if (const auto* op = std::get_if<Attend>(&action)) lowered.tiles = program.tiles(mask, op->q, op->k);
+      if (const auto* op = std::get_if<AttendBackward>(&action)) lowered.tiles = program.tiles(mask, op->q, op->k);
+      if (const auto* op = std::get_if<Copy>(&action)) lowered.copy = map_copy(program, *op);
+    };
+    naming_failures([&] { return program.describe(index); }, lower);
+  }
 }
 
-Execution execute(Device& device, const Program& program, const Mask& mask) {
-  run_operations(device, program, mask, 0, program.first_timed);
-  naming_failures(stage(program, "at the barrier before timing"), [&] { device.barrier(); });
+void Executor::rehearse() {
+  for (int index = 0; index < std::ssize(lowered_); ++index) {
+    if (std::holds_alternative<Exchange>(program_.operations[index].action)) continue;
+    naming_failures([&] { return program_.describe(index); }, [&] { issue(index); });
+  }
+  naming_failures(stage(program_, "while trying its kernels"), [&] { device_.finish(); });
+}
+
+Execution Executor::run() {
+  run_operations(0, program_.first_timed);
+  naming_failures(stage(program_, "at the barrier before timing"), [&] { device_.barrier(); });
   Execution execution{.start = std::chrono::steady_clock::now()};
-  execution.tallies =
-      run_operations(device, program, mask, program.first_timed, static_cast<int>(program.operations.size()));
+  execution.tallies = run_operations(program_.first_timed, static_cast<int>(lowered_.size()));
   execution.end = std::chrono::steady_clock::now();
   return execution;
+}
+
+std::vector<Span> Executor::trace() {
+  device_.time_operations(true);
+  run();
+  device_.time_operations(false);
+  std::vector<Span> spans;
+  for (int index = program_.first_timed; index < std::ssize(lowered_); ++index) spans.push_back(device_.span_of(index));
+  return spans;
+}
+
+Tally Executor::issue(int index) {
+  const Operation& operation = program_.operations[index];
+  const Lowered& lowered = lowered_[index];
+  Tally tally;
+  device_.begin(index, operation.stream);
+  std::visit(
+      Overloaded{[&](const Attend& op) { tally.pairs = device_.attend(op, lowered.tiles); },
+                 [&](const AttendBackward& op) { tally.pairs = device_.attend_backward(op, lowered.tiles); },
+                 [&](const Merge& op) { device_.merge(op); }, [&](const Accumulate& op) { device_.accumulate(op); },
+                 [&](const Copy&) { device_.copy(lowered.copy); },
+                 [&](const Exchange& op) { tally = device_.exchange(op, operation.stream); }},
+      operation.action);
+  device_.record(index, operation.stream);
+  return tally;
+}
+
+std::array<Tally, 2> Executor::run_operations(int begin, int end) {
+  std::array<Tally, 2> tallies;
+  for (int index = begin; index < end; ++index) {
+    const Operation& operation = program_.operations.at(index);
+    const auto wait_and_issue = [&] {
+      for (const int earlier : operation.waits) device_.wait(earlier, operation.stream);
+      const Tally more = issue(index);
+      Tally& tally = tallies.at(static_cast<std::size_t>(operation.pass));
+      tally = {tally.sent + more.sent, tally.received + more.received, tally.pairs + more.pairs};
+    };
+    naming_failures([&] { return program_.describe(index); }, wait_and_issue);
+  }
+  naming_failures(stage(program_, "while its streams drain"), [&] { device_.finish(); });
+  return tallies;
 }
 
 }  // namespace seqplan

@@ -23,11 +23,40 @@ struct Execution {
   std::array<Tally, 2> tallies;  // by Pass
 };
 
-// Allocates the program's slots, and fills its inputs from the whole tensors.
-void prepare(Device& device, const Program& program, const Tensors& inputs);
+// Wall-clock time, as the rest of seqplan counts it.
+inline Seconds to_seconds(std::chrono::steady_clock::duration time) {
+  return Seconds(std::chrono::duration<double>(time).count());
+}
 
-// Every rank must call it. It leaves the inputs as they were, so it can be repeated.
-Execution execute(Device& device, const Program& program, const Mask& mask);
+// Every rank makes the same calls. None changes the inputs, so each can be repeated.
+class Executor {
+ public:
+  // Allocates the program's slots and fills its inputs. It also works out every kernel's tiles and indices, so that a
+  // run does not pay for that.
+  Executor(Device& device, const Program& program, const Mask& mask, std::uint64_t seed);
+
+  // Issues each kernel once, and no exchange. A GPU builds its plans and loads its code then, which can deadlock once
+  // an exchange is waiting for a peer.
+  void rehearse();
+
+  Execution run();
+
+  // Of each operation from Program::first_timed on, in one more run.
+  std::vector<Span> trace();
+
+ private:
+  struct Lowered {
+    std::vector<Tile> tiles;
+    CopyMap copy;
+  };
+
+  Tally issue(int index);
+  std::array<Tally, 2> run_operations(int begin, int end);
+
+  Device& device_;
+  const Program& program_;
+  std::vector<Lowered> lowered_;
+};
 
 // Calls visit(sequence, position, head, offset) for each vector of the view that is not padding. `offset` is where
 // Device::store and Device::load have its first value.

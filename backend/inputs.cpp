@@ -1,41 +1,33 @@
 #include "backend/inputs.hpp"
 
-#include <cmath>
-#include <numbers>
-#include <random>
 #include <utility>
 
-#include "backend/elements/vectors.hpp"
+#include "backend/elements/number_formats.hpp"
 
 namespace seqplan {
-namespace {
 
-// Box-Muller. The standard fixes the engine's output, but leaves std::normal_distribution to each library.
-float standard_normal(std::mt19937_64& engine) {
-  const auto above_zero_up_to_one = [&] { return static_cast<double>((engine() >> 11) + 1) * 0x1p-53; };
-  const double radius = std::sqrt(-2 * std::log(above_zero_up_to_one()));
-  return static_cast<float>(radius * std::cos(2 * std::numbers::pi * above_zero_up_to_one()));
-}
-
-void round_to(Dtype dtype, Tensor& tensor) {
-  const int width = tensor.shape.width;
-  std::vector<std::byte> stored(vector_bytes(dtype, width).value());
-  for (Count index = 0; index < tensor.shape.vectors(); ++index) {
-    float* values = &tensor.values[index * width];
-    encode_vector(dtype, values, width, stored.data());
-    decode_vector(dtype, stored.data(), width, values);
+void random_vector(std::uint64_t key, Dtype dtype, std::span<float> values) {
+  for (int index = 0; index < std::ssize(values); ++index) {
+    float value = standard_normal(key, index);
+    if (dtype == Dtype::bf16) value = from_bf16(to_bf16(value));
+    if (dtype == Dtype::fp16) value = from_fp16(to_fp16(value));
+    values[index] = value;
   }
 }
 
-}  // namespace
-
 Tensors random_inputs(const Attention& attention, std::uint64_t seed) {
-  std::mt19937_64 engine(seed);
   Tensors inputs;
   for (const Role role : input_roles(attention.passes)) {
     Tensor tensor(shape_of(role, attention));
-    for (float& value : tensor.values) value = standard_normal(engine);
-    round_to(attention.dtype, tensor);
+    const Shape& shape = tensor.shape;
+    for (Count sequence = 0; sequence < shape.batch; ++sequence) {
+      for (Count position = shape.tokens.begin; position < shape.tokens.end; ++position) {
+        for (int head = 0; head < shape.heads; ++head) {
+          random_vector(vector_key(tensor_key(seed, role), sequence, position, head), attention.dtype,
+                        tensor.at(sequence, position, head));
+        }
+      }
+    }
     inputs.emplace(role, std::move(tensor));
   }
   return inputs;

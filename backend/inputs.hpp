@@ -1,12 +1,22 @@
+// Q, K, V and dO: N(0,1), rounded to the attention's dtype. They depend on the seed, and on no layout or device.
 #pragma once
 
 #include <cstdint>
+#include <span>
 
+#include "backend/elements/random.hpp"
 #include "backend/tensor.hpp"
 
 namespace seqplan {
 
-// Q, K, V and, for a backward pass, dO: N(0,1) rounded to the attention's dtype. They depend on no layout.
+inline std::uint64_t tensor_key(std::uint64_t seed, Role role) {
+  return subkey(subkey(0, seed), static_cast<std::uint64_t>(role));
+}
+
+// `key` is from vector_key().
+void random_vector(std::uint64_t key, Dtype dtype, std::span<float> values);
+
+// Without dO if the pass is forward.
 Tensors random_inputs(const Attention& attention, std::uint64_t seed);
 
 }  // namespace seqplan

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "model/base/error.hpp"
+
 namespace seqplan {
 namespace {
 
@@ -33,6 +35,13 @@ std::string to_npy(const Tensor& tensor) {
   file += header;
   for (const float value : tensor.values) append_little_endian(file, std::bit_cast<std::uint32_t>(value), sizeof value);
   return file;
+}
+
+void stage_dump(const std::filesystem::path& folder, const std::map<std::string, Tensor>& tensors, OutputFiles& files) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw InputError(fmt::format("--dump: cannot make the folder {}: {}", folder.string(), error.message()));
+  for (const auto& [name, tensor] : tensors) files.add(folder / (name + ".npy"), to_npy(tensor));
 }
 
 }  // namespace seqplan

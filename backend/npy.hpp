@@ -1,12 +1,18 @@
 #pragma once
 
+#include <filesystem>
+#include <map>
 #include <string>
 
 #include "backend/tensor.hpp"
+#include "model/base/files.hpp"
 
 namespace seqplan {
 
 // The bytes of a float32 .npy file, shaped (batch, tokens, heads, width).
 std::string to_npy(const Tensor& tensor);
+
+// Stages NAME.npy for each tensor, and makes the folder if need be.
+void stage_dump(const std::filesystem::path& folder, const std::map<std::string, Tensor>& tensors, OutputFiles& files);
 
 }  // namespace seqplan

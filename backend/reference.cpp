@@ -127,4 +127,9 @@ Reference reference_attention(const Attention& attention, const Tensors& inputs)
   return reference;
 }
 
+double reference_work(const Attention& attention) {
+  return real(attention.queries().size()) * real(attention.keys().size()) * attention.heads * real(attention.batch) *
+         (attention.head_dim + attention.v_head_dim);
+}
+
 }  // namespace seqplan

@@ -1,84 +1,78 @@
 #include "backend/run.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <chrono>
 #include <deque>
-#include <utility>
 
 #include "backend/comparison.hpp"
 #include "backend/cpu/cpu_device.hpp"
 #include "backend/cpu/rank_threads.hpp"
 #include "backend/executor.hpp"
-#include "backend/inputs.hpp"
-#include "model/base/text.hpp"
 
 namespace seqplan {
 namespace {
 
-std::string key_of(Role role) { return lower_case(name_of(role)); }
+// A rank reads its peers' memory, so the devices outlive all threads, even when one fails.
+class CpuRanks {
+ public:
+  explicit CpuRanks(const std::vector<Program>& programs)
+      : programs_(programs), fabric_(static_cast<int>(programs.size())) {
+    if (programs.empty()) throw ExecutionError("there is no program to run");
+    for (int rank = 0; rank < fabric_.ranks(); ++rank) devices_.emplace_back(fabric_, rank);
+  }
 
-void add_time_and_tallies(RunResult& result, const std::vector<Execution>& executions) {
-  // With more ranks than cores some leave the barrier late, so all are timed from the first to leave it.
-  const auto start = std::ranges::min(executions, {}, &Execution::start).start;
-  for (const Execution& execution : executions) {
-    result.time = std::max(result.time, Seconds(std::chrono::duration<double>(execution.end - start).count()));
-    for (std::size_t pass = 0; pass < result.passes.size(); ++pass) {
-      result.passes.at(pass).add(execution.tallies.at(pass));
+  RunResult time(const Mask& mask, std::uint64_t seed, int repeats) {
+    std::vector<std::vector<Execution>> runs(repeats, std::vector<Execution>(programs_.size()));
+    run_rank_threads(fabric_, [&](int rank) {
+      Executor executor(devices_[rank], programs_[rank], mask, seed);
+      for (std::vector<Execution>& run : runs) run[rank] = executor.run();
+    });
+
+    RunResult result{.ok = true};
+    std::vector<Seconds> times;
+    times.reserve(runs.size());
+    // With more ranks than cores some leave the barrier late, so all are timed from the first to leave it.
+    const auto start_of = [](const auto& run) { return std::ranges::min(run, {}, &Execution::start).start; };
+    for (const auto& run : runs)
+      times.push_back(to_seconds(std::ranges::max(run, {}, &Execution::end).end - start_of(run)));
+    result.set_times(times);
+    for (int rank = 0; rank < fabric_.ranks(); ++rank) {
+      const Execution& last = runs.back()[rank];
+      result.add_tallies(last.tallies);
+      result.spans.push_back(spans_of(rank, to_seconds(last.start - start_of(runs.back()))));
     }
+    return result;
   }
-}
 
-void add_output(RunResult& result, Role role, Comparison comparison) {
-  const double error = comparison.error();
-  const auto fail = [&](const std::string& why) {
-    result.failures.push_back(fmt::format("{} {}", name_of(role), why));
-  };
-  if (const Count missing = comparison.missing_vectors(); missing > 0) {
-    fail(fmt::format("has {} that no rank returns.", counted(missing, "vector")));
-  } else if (const Count non_finite = comparison.non_finite_vectors(); non_finite > 0) {
-    fail(fmt::format("has NaN or infinity in {}.", counted(non_finite, "vector")));
-  } else if (error > result.tolerance) {
-    fail(fmt::format("has an error of {:.3g}, above the tolerance of {:.3g}.", error, result.tolerance));
+  [[nodiscard]] std::vector<float> load(int rank, const View& view) const { return devices_[rank].load(view); }
+
+ private:
+  [[nodiscard]] std::vector<Span> spans_of(int rank, Seconds late) const {
+    std::vector<Span> spans;
+    for (int index = programs_[rank].first_timed; index < std::ssize(programs_[rank].operations); ++index) {
+      const Span span = devices_[rank].span_of(index);
+      spans.push_back({span.start + late, span.end + late});
+    }
+    return spans;
   }
-  result.errors.emplace(key_of(role), error);
-  result.tensors.emplace(key_of(role), std::move(comparison).tensor());
-}
+
+  const std::vector<Program>& programs_;
+  ThreadFabric fabric_;
+  std::deque<CpuDevice> devices_;
+};
 
 }  // namespace
 
-RunResult run_on_cpu(const Attention& attention, const std::vector<Program>& programs, std::uint64_t seed) {
-  const auto ranks = static_cast<int>(programs.size());
-  if (ranks == 0) throw ExecutionError("there is no program to run");
-  Tensors inputs = random_inputs(attention, seed);
-
-  // A rank reads its peers' memory, so the devices outlive all threads, even when one fails.
-  ThreadFabric fabric(ranks);
-  std::deque<CpuDevice> devices;
-  for (int rank = 0; rank < ranks; ++rank) devices.emplace_back(fabric, rank);
-  std::vector<Execution> executions(ranks);
-  run_rank_threads(fabric, [&](int rank) {
-    prepare(devices[rank], programs[rank], inputs);
-    executions[rank] = execute(devices[rank], programs[rank], attention.mask);
-  });
-
-  RunResult result{.tolerance = tolerance_of(attention, programs)};
-  add_time_and_tallies(result, executions);
-  const Reference reference = reference_attention(attention, inputs);
-  for (const Role role : output_roles(attention.passes)) {
-    Comparison comparison(reference, role);
-    for (int rank = 0; rank < ranks; ++rank) {
-      const Program& program = programs[rank];
-      for (const View& view : program.outputs) {
-        if (program.buffer(view).role == role) comparison.add(program, view, devices[rank].load(view));
-      }
-    }
-    add_output(result, role, std::move(comparison));
-  }
-  for (auto& [role, tensor] : inputs) result.tensors.emplace(key_of(role), std::move(tensor));
-  result.ok = result.failures.empty();
+RunResult run_on_cpu(const Attention& attention, const std::vector<Program>& programs, std::uint64_t seed,
+                     int repeats) {
+  CpuRanks ranks(programs);
+  RunResult result = ranks.time(attention.mask, seed, repeats);
+  check_whole_outputs(attention, programs, seed, result,
+                      [&](int rank, std::size_t output) { return ranks.load(rank, programs[rank].outputs[output]); });
   return result;
+}
+
+RunResult time_on_cpu(const Attention& attention, const std::vector<Program>& programs, int repeats) {
+  return CpuRanks(programs).time(attention.mask, 0, repeats);
 }
 
 Bytes cpu_run_memory(const Attention& attention, const std::vector<Program>& programs) {

@@ -5,6 +5,8 @@
 #include "backend/cpu/elementwise.hpp"
 #include "backend/cpu/exchange.hpp"
 #include "backend/cpu/flash_attention.hpp"
+#include "backend/executor.hpp"
+#include "backend/inputs.hpp"
 #include "model/base/overloaded.hpp"
 
 namespace seqplan {
@@ -24,21 +26,19 @@ Bytes attention_blocks(const Program& program, const Kernel& kernel) {
 }
 
 Bytes scratch_for(const Program& program, const Action& action) {
-  return std::visit(
-      Overloaded{[&](const Attend& op) { return attention_blocks(program, op); },
-                 [&](const AttendBackward& op) {
-                   const Count widths = program.buffer(op.k).width + program.buffer(op.v).width;
-                   return attention_blocks(program, op) + fp32 * (op.k.rows.size() * widths);
-                 },
-                 [&](const Copy& op) { return Bytes(sizeof(Count)) * (op.to.rows.size() * (std::ssize(op.from) + 4)); },
-                 [&](const Exchange& op) {
-                   Bytes staging;
-                   if (op.pattern != Pattern::reduce_scatter) return staging;
-                   for (const Message& message : op.sends) staging += program.bytes(message.view);
-                   return staging;
-                 },
-                 [](const auto&) { return Bytes(); }},
-      action);
+  return std::visit(Overloaded{[&](const Attend& op) { return attention_blocks(program, op); },
+                               [&](const AttendBackward& op) {
+                                 const Count widths = program.buffer(op.k).width + program.buffer(op.v).width;
+                                 return attention_blocks(program, op) + fp32 * (op.k.rows.size() * widths);
+                               },
+                               [&](const Exchange& op) {
+                                 Bytes staging;
+                                 if (op.pattern != Pattern::reduce_scatter) return staging;
+                                 for (const Message& message : op.sends) staging += program.bytes(message.view);
+                                 return staging;
+                               },
+                               [](const auto&) { return Bytes(); }},
+                    action);
 }
 
 }  // namespace
@@ -50,7 +50,29 @@ Bytes CpuDevice::memory_for(const Program& program) {
   Bytes scratch;
   for (const View& view : program.inputs) scratch = std::max(scratch, fp32 * elements_of(program, view));
   for (const Operation& op : program.operations) scratch = std::max(scratch, scratch_for(program, op.action));
-  return slots + scratch + touched_stack;
+  Bytes copy_maps;
+  for (const Operation& op : program.operations) {
+    if (const auto* copy = std::get_if<Copy>(&op.action)) {
+      copy_maps += Bytes(sizeof(Count)) * (copy->to.rows.size() * (std::ssize(copy->from) + 2));
+    }
+  }
+  return slots + copy_maps + scratch + touched_stack;
+}
+
+void CpuDevice::allocate(const Program& program) {
+  memory_.emplace(program);
+  spans_.resize(program.operations.size());
+}
+
+void CpuDevice::randomise(const View& view, std::uint64_t seed) {
+  const Program& program = memory_->program();
+  const Buffer& buffer = program.buffer(view);
+  std::vector<float> values(elements_of(program, view));
+  for_each_vector(program, view, [&](Count sequence, Count position, int head, Count offset) {
+    random_vector(vector_key(tensor_key(seed, buffer.role), sequence, position, head), buffer.dtype,
+                  std::span(values).subspan(offset, buffer.width));
+  });
+  store(view, values);
 }
 
 void CpuDevice::store(const View& view, std::span<const float> values) {
@@ -87,5 +109,18 @@ void CpuDevice::copy(const CopyMap& kernel) { run_copy(*memory_, kernel); }
 Tally CpuDevice::exchange(const Exchange& exchange, Stream channel) {
   return run_exchange(*memory_, fabric_, rank_, exchange, channel);
 }
+
+void CpuDevice::record(int operation, Stream /*stream*/) {
+  spans_[operation].end = since_barrier();
+  // Between operations is where a rank that only computes learns that another has failed.
+  fabric_.throw_if_ended();
+}
+
+void CpuDevice::barrier() {
+  fabric_.barrier(rank_);
+  left_barrier_ = std::chrono::steady_clock::now();
+}
+
+Seconds CpuDevice::since_barrier() const { return to_seconds(std::chrono::steady_clock::now() - left_barrier_); }
 
 }  // namespace seqplan

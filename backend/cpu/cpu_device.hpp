@@ -2,6 +2,7 @@
 // no work: program order satisfies them all.
 #pragma once
 
+#include <chrono>
 #include <optional>
 
 #include "backend/cpu/fabric.hpp"
@@ -17,7 +18,8 @@ class CpuDevice final : public Device {
   // The slots, and about the most that any one step holds beside them.
   static Bytes memory_for(const Program& program);
 
-  void allocate(const Program& program) override { memory_.emplace(program); }
+  void allocate(const Program& program) override;
+  void randomise(const View& view, std::uint64_t seed) override;
   void store(const View& view, std::span<const float> values) override;
   [[nodiscard]] std::vector<float> load(const View& view) const override;
 
@@ -28,16 +30,23 @@ class CpuDevice final : public Device {
   void copy(const CopyMap& kernel) override;
   Tally exchange(const Exchange& exchange, Stream channel) override;
 
-  // Between operations is where a rank that only computes learns that another has failed.
-  void record(int /*operation*/, Stream /*stream*/) override { fabric_.throw_if_ended(); }
+  void begin(int operation, Stream /*stream*/) override { spans_[operation].start = since_barrier(); }
+  void record(int operation, Stream stream) override;
   void wait(int /*operation*/, Stream /*stream*/) override {}
   void finish() override {}
-  void barrier() override { fabric_.barrier(rank_); }
+  void barrier() override;
+
+  void time_operations(bool /*on*/) override {}
+  [[nodiscard]] Span span_of(int operation) const override { return spans_[operation]; }
 
  private:
+  [[nodiscard]] Seconds since_barrier() const;
+
   ThreadFabric& fabric_;
   int rank_;
   std::optional<Memory> memory_;
+  std::chrono::steady_clock::time_point left_barrier_;
+  std::vector<Span> spans_;
 };
 
 }  // namespace seqplan

@@ -1,10 +1,15 @@
 // fp32 to and from bf16, fp16 and E4M3. All round to nearest, ties to even, and keep subnormals and NaN.
+// A GPU has instructions that give the same values, and without them its copies could not keep up with its memory.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
 
 #include "backend/elements/host_device.hpp"
+
+#ifdef __CUDACC__
+#include <cuda_fp8.h>
+#endif
 
 namespace seqplan {
 namespace float_bits {
@@ -64,8 +69,12 @@ struct Narrow {
 }  // namespace float_bits
 
 SEQPLAN_HOST_DEVICE inline std::uint16_t to_bf16(float value) {
+#ifdef __CUDA_ARCH__
+  return __bfloat16_as_ushort(__float2bfloat16_rn(value));
+#else
   if (float_bits::is_nan(value)) return 0x7fc0;
   return static_cast<std::uint16_t>(float_bits::shift_rounding_to_even(float_bits::of(value), 16));
+#endif
 }
 
 SEQPLAN_HOST_DEVICE inline float from_bf16(std::uint16_t code) {
@@ -74,27 +83,43 @@ SEQPLAN_HOST_DEVICE inline float from_bf16(std::uint16_t code) {
 
 // Overflows to infinity.
 SEQPLAN_HOST_DEVICE inline std::uint16_t to_fp16(float value) {
+#ifdef __CUDA_ARCH__
+  return __half_as_ushort(__float2half_rn(value));
+#else
   if (float_bits::is_nan(value)) return 0x7e00;
   return static_cast<std::uint16_t>(float_bits::Narrow<5, 10>::encode(value, 0x7c00));
+#endif
 }
 
 SEQPLAN_HOST_DEVICE inline float from_fp16(std::uint16_t code) {
+#ifdef __CUDA_ARCH__
+  return __half2float(__ushort_as_half(code));
+#else
   const std::uint32_t bits = code;
   if ((bits & 0x7c00) == 0x7c00) return float_bits::to_float((bits >> 15 << 31) | float_bits::infinity | (bits << 13));
   return float_bits::Narrow<5, 10>::decode(bits);
+#endif
 }
 
 constexpr float largest_e4m3 = 448;
 
 // Saturates, since E4M3 has no infinity.
 SEQPLAN_HOST_DEVICE inline std::uint8_t to_e4m3(float value) {
+#ifdef __CUDA_ARCH__
+  return __nv_cvt_float_to_fp8(value, __NV_SATFINITE, __NV_E4M3);
+#else
   if (float_bits::is_nan(value)) return 0x7f;
   return static_cast<std::uint8_t>(float_bits::Narrow<4, 3>::encode(value, 0x7e));
+#endif
 }
 
 SEQPLAN_HOST_DEVICE inline float from_e4m3(std::uint8_t code) {
+#ifdef __CUDA_ARCH__
+  return __half2float(__nv_cvt_fp8_to_halfraw(code, __NV_E4M3));
+#else
   if ((code & 0x7f) == 0x7f) return float_bits::to_float(float_bits::quiet_nan);
   return float_bits::Narrow<4, 3>::decode(code);
+#endif
 }
 
 }  // namespace seqplan

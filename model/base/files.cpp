@@ -15,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t largest_input_mib = 64;
-
 [[noreturn]] void refuse(const fs::path& path, std::string_view verb, std::string_view cause) {
   throw InputError(fmt::format("{}: cannot {} it: {}", path.string(), verb, cause));
 }

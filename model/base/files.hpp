@@ -8,6 +8,8 @@
 
 namespace seqplan {
 
+constexpr std::size_t largest_input_mib = 64;
+
 // As UTF-8, without a byte-order mark. UTF-16 with a mark, as Windows tools write it, is converted.
 std::string read_text_file(const std::filesystem::path& path);
 
