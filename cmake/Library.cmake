@@ -1,9 +1,10 @@
-# seqplan_library(NAME FOLDER [USES libraries...] [PRIVATE libraries...]) makes seqplan::NAME from the sources under FOLDER.
+# seqplan_library(NAME FOLDER [USES libraries...] [PRIVATE libraries...] [WITHOUT subfolder]) makes seqplan::NAME from
+# the sources under FOLDER.
 #
 # Includes are spelled from the project's root, but the root is on no include path: each library gets a tree that links
 # to its own folder alone. So including a header of a library that is not in USES fails to compile.
 function(seqplan_library name folder)
-  cmake_parse_arguments(arg "" "" "USES;PRIVATE" ${ARGN})
+  cmake_parse_arguments(arg "" "WITHOUT" "USES;PRIVATE" ${ARGN})
   get_filename_component(folder ${folder} ABSOLUTE)
   file(RELATIVE_PATH include_path ${PROJECT_SOURCE_DIR} ${folder})
   set(include_root ${PROJECT_BINARY_DIR}/include/${name})
@@ -13,6 +14,10 @@ function(seqplan_library name folder)
 
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  if(arg_WITHOUT)
+    file(GLOB_RECURSE left_out ${folder}/${arg_WITHOUT}/*.cpp)
+    list(REMOVE_ITEM sources ${left_out})
+  endif()
   add_library(seqplan_${name} STATIC ${sources})
   add_library(seqplan::${name} ALIAS seqplan_${name})
   target_include_directories(seqplan_${name} PUBLIC ${include_root})

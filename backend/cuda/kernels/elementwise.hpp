@@ -1,0 +1,195 @@
+// The kernels that work vector by vector, on the element functions that the CPU device uses.
+#pragma once
+
+#include "backend/cuda/kernels/device_view.hpp"
+#include "backend/elements/merge.hpp"
+#include "backend/elements/random.hpp"
+
+namespace seqplan::cuda {
+
+// Not for fp8.
+struct FillKernel {
+  DeviceView to;
+  float value = 0;
+
+  [[nodiscard]] Grid grid() const { return to.grid(to.parts()); }
+  SEQPLAN_HOST_DEVICE void operator()(Count row, int index) const {
+    const Item item = to.item(index, to.parts());
+    Piece piece{};
+    for (int i = 0; i < piece_size; ++i) piece[i] = value;
+    to.store(to.at(row, item), item.part, piece);
+  }
+};
+
+struct RandomKernel {
+  DeviceView to;
+  std::uint64_t key = 0;
+  const Count* positions = nullptr;  // negative for padding
+  const int* heads = nullptr;        // likewise
+
+  [[nodiscard]] Grid grid() const { return to.grid(to.parts()); }
+  SEQPLAN_HOST_DEVICE void operator()(Count row, int index) const {
+    const Item item = to.item(index, to.parts());
+    Piece piece{};
+    if (positions[row] >= 0 && heads[item.head] >= 0) {
+      const std::uint64_t vector = vector_key(key, item.sequence, positions[row], heads[item.head]);
+      for (int i = 0; i < piece_size; ++i) piece[i] = standard_normal(vector, item.part * piece_size + i);
+    }
+    to.store(to.at(row, item), item.part, piece);
+  }
+};
+
+// An IndexMap in device memory. Without tables, each index maps to itself.
+struct DeviceIndexMap {
+  const Count* starts = nullptr;
+  const Count* sources = nullptr;
+
+  [[nodiscard]] SEQPLAN_HOST_DEVICE Count start(Count index) const { return starts == nullptr ? index : starts[index]; }
+  [[nodiscard]] SEQPLAN_HOST_DEVICE Count source(Count entry) const {
+    return starts == nullptr ? entry : sources[entry];
+  }
+};
+
+struct DeviceCopySource {
+  DeviceView view;
+  DeviceIndexMap rows;
+  DeviceIndexMap heads;
+
+  // Returns whether `sum` is complete.
+  SEQPLAN_HOST_DEVICE bool add_to(Piece& sum, Count row, Item item, bool sums) const {
+    for (Count r = rows.start(row); r < rows.start(row + 1); ++r) {
+      for (Count h = heads.start(item.head); h < heads.start(item.head + 1); ++h) {
+        const Piece piece =
+            view.load(view.at(rows.source(r), item.sequence, static_cast<int>(heads.source(h))), item.part);
+        for (int i = 0; i < piece_size; ++i) sum[i] += piece[i];
+        if (!sums) return true;
+      }
+    }
+    return false;
+  }
+};
+
+// See CopyMap. Not to fp8. Most copies have one source, which travels with the launch.
+struct CopyKernel {
+  DeviceView to;
+  DeviceCopySource first;
+  const DeviceCopySource* others = nullptr;
+  int sources = 1;
+  bool sums = false;
+
+  [[nodiscard]] SEQPLAN_HOST_DEVICE Piece gather(Count row, Item item) const {
+    Piece sum{};
+    bool complete = sources == 0 || first.add_to(sum, row, item, sums);
+    for (int source = 1; source < sources && !complete; ++source)
+      complete = others[source - 1].add_to(sum, row, item, sums);
+    return sum;
+  }
+
+  [[nodiscard]] Grid grid() const { return to.grid(to.parts()); }
+  SEQPLAN_HOST_DEVICE void operator()(Count row, int index) const {
+    const Item item = to.item(index, to.parts());
+    to.store(to.at(row, item), item.part, gather(row, item));
+  }
+};
+
+// A copy that converts nothing and takes each cell from at most one place, in vectors of whole 16-byte words. It needs
+// so few registers that the GPU can keep its memory busy.
+struct MoveKernel {
+  DeviceView to;
+  DeviceCopySource from;
+
+  [[nodiscard]] SEQPLAN_HOST_DEVICE int words() const { return to.vector_size / 16; }
+  [[nodiscard]] Grid grid() const { return to.grid(words()); }
+  SEQPLAN_HOST_DEVICE void operator()(Count row, int index) const {
+    const Item item = to.item(index, words());
+    const Count r = from.rows.start(row);
+    const Count h = from.heads.start(item.head);
+    const Count offset = Count{16} * item.part;
+    Words<4> word{};
+    if (r < from.rows.start(row + 1) && h < from.heads.start(item.head + 1)) {
+      word = Words<4>::at(from.view.at(from.rows.source(r), item.sequence, static_cast<int>(from.heads.source(h))) +
+                          offset);
+    }
+    word.put(to.at(row, item) + offset);
+  }
+};
+
+// A copy to fp8.
+struct QuantiseKernel {
+  CopyKernel copy;
+
+  // Whether the threads of a vector are neighbours in one warp, given that blocks are a power of two wide.
+  [[nodiscard]] SEQPLAN_HOST_DEVICE bool fits_a_warp() const { return warp_size % copy.to.parts() == 0; }
+
+  [[nodiscard]] SEQPLAN_HOST_DEVICE float scale_of_vector(Count row, Item item, float own) const {
+    const int parts = copy.to.parts();
+#ifdef __CUDA_ARCH__
+    // So memory is read only once.
+    if (fits_a_warp()) {
+      const unsigned lane = (threadIdx.y * blockDim.x + threadIdx.x) % warp_size;
+      const unsigned lanes = ~0U >> (warp_size - parts) << (lane - item.part);
+      for (int apart = parts / 2; apart > 0; apart /= 2) own = std::fmax(own, __shfl_xor_sync(lanes, own, apart));
+      return own;
+    }
+#endif
+    for (item.part = 0; item.part < parts; ++item.part) {
+      own = std::fmax(own, fp8_scale(copy.gather(row, item).values, piece_size));
+    }
+    return own;
+  }
+
+  [[nodiscard]] Grid grid() const { return copy.grid(); }
+  SEQPLAN_HOST_DEVICE void operator()(Count row, int index) const {
+    const DeviceView& to = copy.to;
+    const Item item = to.item(index, to.parts());
+    const Piece piece = copy.gather(row, item);
+    const float scale = scale_of_vector(row, item, fp8_scale(piece.values, piece_size));
+    if (item.part == 0) to.set_number(to.at(row, item) + to.width, scale);
+    to.store(to.at(row, item), item.part, piece, scale);
+  }
+};
+
+// It leaves `lse` as it is, since other threads still read it.
+struct MergeKernel {
+  DeviceView partial_o, partial_lse, o, lse;
+
+  [[nodiscard]] SEQPLAN_HOST_DEVICE MergeWeights weights(Count row, Item item) const {
+    return merge_weights(lse.number(lse.at(row, item)), partial_lse.number(partial_lse.at(row, item)));
+  }
+
+  [[nodiscard]] Grid grid() const { return o.grid(o.parts()); }
+  SEQPLAN_HOST_DEVICE void operator()(Count row, int index) const {
+    const Item item = o.item(index, o.parts());
+    Piece running = o.load(o.at(row, item), item.part);
+    const Piece partial = partial_o.load(partial_o.at(row, item), item.part);
+    const MergeWeights both = weights(row, item);
+    for (int i = 0; i < piece_size; ++i) running[i] = merged(both, running[i], partial[i]);
+    o.store(o.at(row, item), item.part, running);
+  }
+};
+
+// Goes after a merge.
+struct MergeLseKernel {
+  MergeKernel merge;
+
+  [[nodiscard]] Grid grid() const { return merge.lse.grid(1); }
+  SEQPLAN_HOST_DEVICE void operator()(Count row, int index) const {
+    const Item item = merge.lse.item(index, 1);
+    merge.lse.set_number(merge.lse.at(row, item), merge.weights(row, item).lse);
+  }
+};
+
+struct AccumulateKernel {
+  DeviceView from, into;
+
+  [[nodiscard]] Grid grid() const { return into.grid(into.parts()); }
+  SEQPLAN_HOST_DEVICE void operator()(Count row, int index) const {
+    const Item item = into.item(index, into.parts());
+    Piece sum = into.load(into.at(row, item), item.part);
+    const Piece share = from.load(from.at(row, item), item.part);
+    for (int i = 0; i < piece_size; ++i) sum[i] += share[i];
+    into.store(into.at(row, item), item.part, sum);
+  }
+};
+
+}  // namespace seqplan::cuda
