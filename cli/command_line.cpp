@@ -58,6 +58,13 @@ void add_scenario(CLI::App& command, Options& options) {
   add_format(command, options);
 }
 
+void add_files(CLI::App& command, Options& options, const std::string& traced) {
+  add_flag(command, "--trace", options.trace, readers::text(), fmt::format("Write {} for ui.perfetto.dev", traced))
+      ->type_name("FILE.json");
+  add_flag(command, "--schedule", options.schedule, readers::text(), "Write the schedule, which seqplan-gpu can run")
+      ->type_name("FILE");
+}
+
 void add_engine(CLI::App& command, Options& options) {
   const auto engines = readers::choice<std::optional<Engine>>(
       {{"auto", {}}, {"analytical", Engine::analytical}, {"event", Engine::event}});
@@ -68,8 +75,18 @@ void add_engine(CLI::App& command, Options& options) {
 
 void add_simulation(CLI::App& command, Options& options, const std::string& traced) {
   add_engine(command, options);
-  add_flag(command, "--trace", options.trace, readers::text(), fmt::format("Write {} for ui.perfetto.dev", traced))
-      ->type_name("FILE.json");
+  add_files(command, options, traced);
+}
+
+void add_device(CLI::App& command, Options& options) {
+  add_flag(command, "--device", options.device, readers::word({"cpu", "cuda"}),
+           "cpu (the default): a thread for each rank; or cuda: a process and a GPU for each");
+  add_flag(command, "--repeats", options.repeats, readers::whole(1, 1'000'000),
+           "Timed runs, of which the median counts")
+      ->type_name("N");
+  add_flag(command, "--deadline", options.deadline, readers::whole(1, 1'000'000),
+           "With cuda, end all ranks when none moves on for this long (120)")
+      ->type_name("SECONDS");
 }
 
 void add_calibration_commands(CLI::App& app, Options& options) {
@@ -127,12 +144,23 @@ void add_commands(CLI::App& app, Options& options) {
 
   CLI::App& run = *app.add_subcommand("run", "Execute the layout's schedule on real tensors, and check its numbers");
   add_scenario(run, options);
-  add_flag(run, "--device", options.device, readers::word({"cpu"}), "cpu (the default): a thread for each rank");
+  add_device(run, options);
+  add_files(run, options, "the measured timeline");
   add_flag(run, "--dump", options.dump, readers::text(), "Write the inputs and results as .npy files")
       ->type_name("DIR");
   add_flag(run, "--seed", options.seed, readers::whole(0, 1 << 30), "Of the random inputs (0)")->type_name("N");
-  run.footer(R"(Example:
-  seqplan run job.toml --device cpu --set workload.seq_len=512 --set ulysses.degree=2 --set ring.degree=2)");
+  run.footer(R"(Examples:
+  seqplan run job.toml --device cpu --set workload.seq_len=512 --set ulysses.degree=2 --set ring.degree=2
+  srun seqplan run job.toml --device cuda --set ring.degree=16 --trace measured.json)");
+
+  CLI::App& measure = *app.add_subcommand("measure", "Benchmark this hardware, and write measurement files");
+  add_scenario(measure, options);
+  add_device(measure, options);
+  measure.add_option("-o,--output", options.folder, "The folder for the files")->type_name("DIR")->required();
+  add_flag(measure, "--seconds", options.seconds, readers::whole(1, 1'000'000),
+           "Start no benchmark after this long (300)")
+      ->type_name("N");
+  measure.footer("Example:\n  seqplan measure job.toml --device cuda -o measured");
 
   add_calibration_commands(app, options);
 
@@ -160,6 +188,7 @@ int answer(const std::string& command, const Options& options, std::ostream& out
   if (command == "predict") result = predict_command(options, files);
   if (command == "plan") result = plan_command(options, files);
   if (command == "run") result = run_command(options, files, errors);
+  if (command == "measure") result = measure_command(options, errors);
   if (command == "calibrate") result = calibrate_command(options, files, errors);
   if (command == "validate") result = validate_command(options);
   if (command == "list") result = list_command(options);

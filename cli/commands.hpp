@@ -21,10 +21,15 @@ struct Options {
   Format format = Format::text;
   std::optional<Engine> engine;
   std::optional<std::string> trace;
+  std::optional<std::string> schedule;
   int top = 10;
   std::string device = "cpu";
   std::optional<std::string> dump;
   std::uint64_t seed = 0;
+  std::optional<int> repeats;
+  std::optional<int> deadline;             // in seconds
+  std::string folder;                      // of `measure`
+  int seconds = 300;                       // likewise
   std::optional<std::string> calibration;  // also among the assignments
   std::vector<std::string> measurements;
   std::string profile;
@@ -41,11 +46,15 @@ struct Answer {
 Answer predict_command(const Options& options, OutputFiles& files);
 Answer plan_command(const Options& options, OutputFiles& files);
 Answer run_command(const Options& options, OutputFiles& files, std::ostream& progress);
+Answer measure_command(const Options& options, std::ostream& progress);
 Answer calibrate_command(const Options& options, OutputFiles& files, std::ostream& progress);
 Answer validate_command(const Options& options);
 Answer list_command(const Options& options);
 Answer init_command();
 
 ScenarioLoader loader_of(const Options& options);
+
+// For --schedule: the file that seqplan-gpu runs.
+void stage_schedule(const std::string& path, const Scenario& scenario, OutputFiles& files);
 
 }  // namespace seqplan

@@ -87,6 +87,7 @@ Answer plan_command(const Options& options, OutputFiles& files) {
   const Planning planning = plan(scenario, options.engine, options.top);
   const Plan& first = planning.nearest_miss ? *planning.nearest_miss : planning.plans.front();
   if (options.trace) files.add(*options.trace, perfetto_trace(first.scenario, first.result.engine));
+  if (options.schedule) stage_schedule(*options.schedule, first.scenario, files);
 
   Report report{
       .title = fmt::format("{}\n{} · {} engine", job_of(scenario), cluster_of(scenario), name_of(first.result.engine)),

@@ -11,6 +11,7 @@ Answer predict_command(const Options& options, OutputFiles& files) {
   const Scenario scenario = load_scenario(options.scenario, options.assignments, LayoutIs::fixed);
   const Engine engine = options.engine.value_or(default_engine(scenario));
   if (options.trace) files.add(*options.trace, perfetto_trace(scenario, engine));
+  if (options.schedule) stage_schedule(*options.schedule, scenario, files);
   const Prediction prediction = predict(scenario, engine);
 
   const Json json = to_json(scenario, prediction);

@@ -24,16 +24,22 @@ class Events {
         what, pid(rank), tid(rank, track), name);
   }
 
-  void slice(int rank, int track, const Task& task, Interval span, bool critical) {
+  struct Slice {
+    std::string_view name;
+    Pass pass = Pass::forward;
+    Interval span;
+    Bytes sent;
+    std::optional<bool> critical;  // a run does not know
+  };
+
+  void slice(int rank, int track, std::string_view track_name, const Slice& slice) {
+    if (tracks_.emplace(rank, track).second) name("thread", rank, track, track_name);
     // Whole nanoseconds, or rounding would make neighbours overlap.
-    const double start = std::round(span.start.value() * 1e9);
-    const double end = std::round(span.end.value() * 1e9);
-    Bytes sent = task.is_collective() ? task.part * (task.group.size - 1) : Bytes();
-    for (const Transfer& transfer : task.sends) sent += transfer.bytes;
-    add(R"({{"ph":"X","name":"{}","cat":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},)"
-        R"("args":{{"sent_bytes":{},"on_critical_path":{}}}}})",
-        task.name, name_of(task.pass), pid(rank), tid(rank, track), start / 1e3, (end - start) / 1e3, sent.value(),
-        critical);
+    const double start = std::round(slice.span.start.value() * 1e9);
+    const double end = std::round(slice.span.end.value() * 1e9);
+    add(R"({{"ph":"X","name":"{}","cat":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{"sent_bytes":{}{}}}}})",
+        slice.name, name_of(slice.pass), pid(rank), tid(rank, track), start / 1e3, (end - start) / 1e3,
+        slice.sent.value(), slice.critical ? fmt::format(R"(,"on_critical_path":{})", *slice.critical) : "");
   }
 
   [[nodiscard]] std::string json() const {
@@ -52,7 +58,26 @@ class Events {
   }
 
   std::string text_;
+  std::set<std::pair<int, int>> tracks_;
 };
+
+Bytes sent_by(const Task& task) {
+  Bytes sent = task.is_collective() ? task.part * (task.group.size - 1) : Bytes();
+  for (const Transfer& transfer : task.sends) sent += transfer.bytes;
+  return sent;
+}
+
+Bytes sent_by(const Program& program, const Action& action) {
+  const auto* exchange = std::get_if<Exchange>(&action);
+  if (exchange == nullptr) return {};
+  Bytes sent;
+  for (const Message& message : exchange->sends) {
+    if (message.peer != program.rank) sent += program.bytes(message.view);
+  }
+  if (exchange->pattern == Pattern::send_receive) return sent;
+  const int members = exchange->group.size;
+  return sent / (exchange->pattern == Pattern::all_gather ? 1 : members) * (members - 1);
+}
 
 }  // namespace
 
@@ -70,18 +95,30 @@ std::string perfetto_trace(const Scenario& scenario, Engine engine) {
   Events events;
   for (const RankTasks& rank : simulation.ranks.all()) {
     events.name("process", rank.rank, 0, fmt::format("rank {}", rank.rank));
-    std::set<int> tracks;
     Seconds host_free;
     for (int index = 0; index < std::ssize(rank.tasks); ++index) {
       const Task& task = rank.tasks[index];
       const auto add = [&](int track, std::string_view track_name, Interval span, bool is_critical) {
-        if (tracks.insert(track).second) events.name("thread", rank.rank, track, track_name);
-        events.slice(rank.rank, track, task, span, is_critical);
+        events.slice(rank.rank, track, track_name, {task.name, task.pass, span, sent_by(task), is_critical});
       };
       add(index_of(task.stream), name_of(task.stream), simulation.timeline[rank.rank].tasks[index].span,
           critical.contains({rank.rank, index}));
       if (task.issued > host_free) add(host_track, "host", {host_free, task.issued}, false);
       host_free = task.issued;
+    }
+  }
+  return events.json();
+}
+
+std::string perfetto_trace(const std::vector<Program>& programs, const std::vector<std::vector<Span>>& spans) {
+  Events events;
+  for (const Program& program : programs) {
+    events.name("process", program.rank, 0, fmt::format("rank {}", program.rank));
+    for (int index = program.first_timed; index < std::ssize(program.operations); ++index) {
+      const Operation& operation = program.operations[index];
+      const Span span = spans.at(program.rank).at(index - program.first_timed);
+      events.slice(program.rank, index_of(operation.stream), name_of(operation.stream),
+                   {operation.name, operation.pass, {span.start, span.end}, sent_by(program, operation.action)});
     }
   }
   return events.json();

@@ -3,11 +3,15 @@
 
 #include <string>
 
+#include "backend/device.hpp"
 #include "sim/predict.hpp"
 
 namespace seqplan {
 
 // Times every rank. Throws InputError if the trace would be too large to open.
 std::string perfetto_trace(const Scenario& scenario, Engine engine);
+
+// Of a run. `spans` are those of RunResult.
+std::string perfetto_trace(const std::vector<Program>& programs, const std::vector<std::vector<Span>>& spans);
 
 }  // namespace seqplan

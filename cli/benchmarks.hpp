@@ -1,0 +1,45 @@
+// What `measure` times, and the rows that the times go to.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "backend/matmul.hpp"
+#include "backend/micro_schedules.hpp"
+#include "model/scenario/scenario.hpp"
+
+namespace seqplan {
+
+// The hardware at hand. The rates need only be of the right order: they choose sizes, and enter no result.
+struct Bench {
+  std::string kernel;
+  int ranks = 1;
+  std::function<int(int ranks)> nodes_for;
+  Bytes memory;
+  FlopRate flop_rate;
+  Bandwidth bandwidth;
+  Count shortest_sequence = 0;
+  Bytes largest_message;
+  std::vector<Dtype> matmul_dtypes;
+  std::vector<Elementwise> elementwise{Elementwise::copy,     Elementwise::pack,  Elementwise::convert,
+                                       Elementwise::quantise, Elementwise::merge, Elementwise::accumulate};
+};
+
+struct Benchmark {
+  std::string file;
+  std::string header;  // its last column is the time
+  std::string row;     // without that column
+  std::variant<WholeSchedule, Matmul> work;
+  double factor = 1;  // from the seconds of the whole work to that column
+};
+
+// The scenario with more settings, as --set takes them.
+using ScenarioWith = std::function<Scenario(const std::vector<std::string>&)>;
+
+// The kinds take turns, each from small to large, so that the first part of the list covers them all.
+std::vector<Benchmark> benchmarks_for(const Scenario& scenario, const ScenarioWith& with, const Bench& bench,
+                                      std::vector<std::string>& notes);
+
+}  // namespace seqplan

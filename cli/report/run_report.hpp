@@ -1,0 +1,22 @@
+// What `run` found, beside what was predicted.
+#pragma once
+
+#include <optional>
+
+#include "backend/result.hpp"
+#include "cli/report/report.hpp"
+#include "model/scenario/scenario.hpp"
+
+namespace seqplan {
+
+struct RanOn {
+  std::string device;  // as --device takes it
+  std::string name;    // for people
+  // Why the scenario does not describe it, so that there is no prediction to compare. Empty if it does.
+  std::string mismatch;
+};
+
+Report run_report(const Scenario& scenario, const std::vector<Program>& programs, const RanOn& ran_on,
+                  const RunResult& result);
+
+}  // namespace seqplan
