@@ -28,3 +28,24 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" \
     >&2 </dev/null
 }
+
+# NVIDIA's own libraries are the user's to install.
+has_cuda() { command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; }
+
+# CMake fetches the cuDNN frontend's wheel with pip.
+install_gpu_packages() {
+  if has_cuda && ! python3 -m pip --version &>/dev/null; then install_packages python3-pip; fi
+}
+
+# build_programs [gpu] builds seqplan. Only with "gpu" does it wait for CUDA, and build seqplan-gpu where it can.
+build_programs() {
+  local targets=(seqplan)
+  install_packages "${program_packages[@]}"
+  if [[ ${1:-} == gpu ]]; then
+    install_gpu_packages
+    grep -qs '^build seqplan-gpu:' build/build.ninja || cmake --preset release -DSEQPLAN_CUDA=ON
+    if grep -qs '^build seqplan-gpu:' build/build.ninja; then targets+=(seqplan-gpu); fi
+  fi
+  [[ -f build/build.ninja ]] || cmake --preset release -DSEQPLAN_CUDA=OFF
+  cmake --build build --target "${targets[@]}" | sed -u '/^ninja: no work to do/d; /Re-checking globbed/d'
+} >&2 </dev/null
