@@ -1,0 +1,139 @@
+#!/usr/bin/env bash
+# commands_test.sh BUILD: seqplan and seqplan-gpu as real processes, on the doubles of CUDA, cuDNN and NCCL.
+set -euo pipefail
+build=$1
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+double=$build/tests/cuda/seqplan-gpu-double
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+export TMPDIR=$work DOUBLE_FOLDER=$work/messages SEQPLAN_GPU=$work/gpu
+unset MASTER_ADDR
+
+# The double, after noting its process's id.
+cat >gpu <<END
+#!/bin/sh
+[ "\$1" = --describe ] || echo \$\$ >"$work/id-\${SEQPLAN_RANK:-\${OMPI_COMM_WORLD_RANK:-0}}"
+exec "$double" "\$@"
+END
+chmod +x gpu
+
+scenario=("$root/scenarios/gpu-check.toml" --set workload.seq_len=64 --set model.head_dim=8 --set model.heads=8)
+run=("$build/seqplan" run "${scenario[@]}" --device cuda --set ulysses.degree=2 --set ring.degree=2)
+endless=("${run[@]}" --repeats 1000000)
+
+fail() { echo "FAILED: $name: $*" && cat log && exit 1; }
+has() { grep -qE -- "$1" "${2:-log}" || fail "${2:-the log} lacks: $1"; }
+begin() { name=$1 && rm -rf id-* messages && mkdir messages && : >log; }
+
+ends_with() {
+  local status=0
+  "${@:2}" >>log 2>&1 || status=$?
+  ((status == $1)) || fail "the status is $status, not $1"
+}
+
+eventually() {
+  for _ in {1..1200}; do
+    if "$@"; then return; else sleep 0.05; fi
+  done
+  fail "it never came to: $*"
+}
+
+# Once a message has been sent, all ranks have met.
+is_exchanging() { [[ -n $(find messages -name '[0-9]*-*' -print -quit 2>/dev/null) ]]; }
+is_gone() { [[ ! -e /proc/$1 ]] || grep -qs '^State:.Z' "/proc/$1/status"; }
+all_gone() { for rank in 0 1 2 3; do is_gone "$(<id-$rank)" || return; done; }
+
+start() {
+  "$@" >>log 2>&1 </dev/null &
+  started=$!
+  eventually is_exchanging
+}
+
+begin "seqplan-gpu links neither the simulator nor the driver's stub"
+readelf --dynamic "$build/seqplan-gpu" >log
+has libcudnn
+! grep -iE 'simgrid|cbc|libcuda\.|stubs|driver' log || fail "it does"
+
+begin "the real program says that there is no GPU"
+CUDA_VISIBLE_DEVICES="" SEQPLAN_GPU=$build/seqplan-gpu ends_with 1 "${run[@]}"
+has "no NVIDIA driver|no GPU is visible"
+
+begin "run starts a process for each rank, and dumps the CPU's inputs"
+ends_with 0 "${run[@]}" --repeats 3 --dump on-gpu --trace trace.json
+has "OK: the results match" && has "the median of 3 runs" && has "backward dK/dV hop"
+has '"rank 3"' trace.json
+all_gone || fail "a process is left"
+ends_with 0 "${run[@]/#cuda/cpu}" --dump on-cpu
+cmp on-gpu/do.npy on-cpu/do.npy && [[ -s on-gpu/dv.npy ]] || fail "the dumps differ"
+
+begin "a scenario that describes the GPU gets a prediction"
+ends_with 0 "${run[@]}" --repeats 1 --set gpu.name=Double --set gpu.sms=1
+has "count +measured +predicted"
+
+begin "what cannot run is refused"
+DOUBLE_GPUS=3 ends_with 2 "${run[@]}"
+has "too few GPUs: this layout has 4 ranks, and this node has 3"
+DOUBLE_MEMORY=1000 ends_with 1 "${run[@]}"
+has "the schedule does not fit"
+SEQPLAN_GPU=absent ends_with 1 "${run[@]}"
+has "needs absent, which is not there"
+ends_with 0 "$build/seqplan" predict "${scenario[@]}" --set ring.degree=2 --schedule ring.jsonl
+ends_with 2 "$double" --schedule ring.jsonl
+has "the schedule has 2 ranks, but the launcher started 1"
+sed -i '1s/"seqplan_schedule":1/"seqplan_schedule":0/' ring.jsonl
+ends_with 2 "$double" --schedule ring.jsonl
+has "ring.jsonl:1: the schedule has format 0"
+
+begin "a rank that stalls is named, and all end"
+start "${endless[@]}" --deadline 5
+kill -STOP "$(<id-1)"
+ends_with 1 wait $started
+has "rank 1 has been silent for 5.* last seen at rank 1, "
+all_gone || fail "a process is left"
+
+begin "the ranks do not outlive seqplan"
+start "${endless[@]}"
+kill -TERM $started
+eventually all_gone
+
+begin "measure on one GPU says so, and keeps its rows when it is stopped"
+measure=("$build/seqplan" measure "${scenario[@]}" --device cuda --repeats 1)
+DOUBLE_GPUS=1 ends_with 0 "${measure[@]}" --seconds 1 -o one
+has "With one GPU, this measured compute only"
+has "^cudnn,forward,512,512,1,8,8,8,8,bf16,true,[0-9]" one/attention.csv
+[[ ! -e one/links.csv ]] || fail "it measured links"
+DOUBLE_GPUS=2 "${measure[@]}" -o two >>log 2>&1 &
+eventually grep -q "copies.csv" log
+kill -TERM $!
+has "^sendrecv,2,1,8192,[0-9]" two/links.csv && has "^bf16,16,16,64,[0-9]" two/matmuls.csv
+
+if command -v mpirun >/dev/null; then
+  # Told not to end the job itself, so that it is our ranks that do.
+  mpirun=(mpirun -n 4 --oversubscribe --allow-run-as-root --mca oob_tcp_if_include lo --mca orte_abort_on_non_zero_status 0)
+
+  begin "under mpirun the ranks find each other, and one reports"
+  ends_with 0 "${mpirun[@]}" "${run[@]}" --repeats 1
+  [[ $(grep -c "OK: the results match" log) == 1 ]] || fail "there is not exactly one report"
+
+  begin "under mpirun, ranks that would share a GPU are refused"
+  DOUBLE_GPUS=3 "${mpirun[@]}" "${run[@]}" >log 2>&1 || true
+  has "too few GPUs: rank 3 sees 3 GPUs, and would share one with rank 0"
+
+  begin "under mpirun, killing a rank ends the rest"
+  start "${mpirun[@]}" "${endless[@]}"
+  kill -KILL "$(<id-2)"
+  eventually all_gone
+  wait $started || true
+  has "rank 2 ended unexpectedly. It was last seen at rank 2, " && has "seqplan-gpu of rank 2 was killed by signal 9"
+else
+  echo "SKIPPED: the tests under mpirun, which is not installed"
+fi
+
+begin "gpu-check climbs every rung, also after one that fails"
+# No double reaches the targets of speed.
+DOUBLE_GPUS=2 SEQPLAN_GPU=$double PATH=/usr/bin:/bin ends_with 1 "$root/scripts/gpu-check" --programs "$build" --sweep 1 \
+  "${scenario[@]:1}"
+cat gpu-check.txt >>log
+[[ $(sed -n '/^== summary/,$p' gpu-check.txt | grep -cE ' (passed|skipped) ') == 12 ]] || fail "not 12 rungs passed"
+has "^speed +FAILED" && has "^timing_sweep +passed" && has "the work of 8 ranks and one call: .*target 85"
