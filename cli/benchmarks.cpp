@@ -61,8 +61,8 @@ class Planner {
         for (const auto& [n, k] : shapes) {
           if (Flops(2 * real(m) * real(n * k)) / bench_.flop_rate > longest_call) continue;
           if (Bytes(4 * (m * n + m * k + n * k)) > bench_.memory / 3) continue;
-          all.push_back({"matmuls.csv", "dtype,m,n,k,time_us", fmt::format("{},{},{},{}", name_of(dtype), m, n, k),
-                         Matmul{dtype, m, n, k}, 1e6});
+          all.push_back({"matmuls.csv", "dtype,m,n,k,quantises,time_us",
+                         fmt::format("{},{},{},{},false", name_of(dtype), m, n, k), Matmul{dtype, m, n, k}, 1e6});
         }
       }
     }

@@ -33,8 +33,13 @@ Seconds total_of(const std::vector<Interval>& intervals) {
 
 Breakdown of_rank(const RankTasks& rank, const RankTimeline& timeline, Seconds time) {
   std::vector<Interval> busy;
+  Seconds on_links;
   for (std::size_t task = 0; task < rank.tasks.size(); ++task) {
-    if (rank.tasks[task].is_kernel()) busy.push_back(timeline.tasks[task].span);
+    if (rank.tasks[task].is_kernel()) {
+      busy.push_back(timeline.tasks[task].span);
+    } else {
+      on_links += timeline.tasks[task].longest_part;
+    }
   }
   const Seconds compute = total_of(busy);
   const Seconds moving = total_of(merged(timeline.moving));
@@ -46,7 +51,8 @@ Breakdown of_rank(const RankTasks& rank, const RankTimeline& timeline, Seconds t
           .compute = compute,
           .exposed = tidy(either - compute),
           .hidden = tidy(compute + moving - either),
-          .idle = tidy(time - either)};
+          .idle = tidy(time - either),
+          .on_links = on_links};
 }
 
 }  // namespace
@@ -59,6 +65,7 @@ std::string_view name_of(Resource resource) {
 Breakdown breakdown_of(const PricedRanks& ranks, const Timeline& timeline) {
   const Seconds time = end_of(timeline);
   Breakdown longest;
+  Seconds on_links;
   for (std::size_t rank = 0; rank < timeline.size(); ++rank) {
     const Breakdown each = of_rank(ranks.all()[rank], timeline[rank], time);
     // Of ranks that compute equally long, the one beside the slowest link tells the most.
@@ -66,7 +73,9 @@ Breakdown breakdown_of(const PricedRanks& ranks, const Timeline& timeline) {
     const bool ties = each.compute >= longest.compute - margin;
     const bool moves_longer = each.exposed + each.hidden > longest.exposed + longest.hidden + margin;
     if (rank == 0 || each.compute > longest.compute + margin || (ties && moves_longer)) longest = each;
+    on_links = std::max(on_links, each.on_links);
   }
+  longest.on_links = on_links;
   return longest;
 }
 

@@ -1,6 +1,7 @@
 // When each task ran: what an engine returns. It is indexed as PricedRanks::all() is.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "sim/tasks.hpp"
@@ -25,6 +26,7 @@ struct Timing {
   // The message that ended last started at `critical_start`, once `last_ready` was. For a kernel, that is itself.
   Seconds critical_start;
   TaskRef last_ready;
+  Seconds longest_part;
 
   // Records a kernel, or one more of an exchange's messages.
   void include(Interval part, TaskRef waited_for) {
@@ -34,6 +36,7 @@ struct Timing {
       critical_start = part.start;
       last_ready = waited_for;
     }
+    longest_part = std::max(longest_part, part.length());
     has_run = true;
   }
   bool has_run = false;

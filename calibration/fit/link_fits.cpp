@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <utility>
 
 #include "calibration/fit/fits.hpp"
 #include "calibration/fit/timed_rows.hpp"
@@ -10,6 +11,12 @@ namespace seqplan {
 namespace {
 
 using LinkRows = std::vector<TimedRow<LinkCurve>>;
+
+// Each with how large the error may get without it. Another NCCL version may lift the limit of its channels, but only
+// clear data should show that. Where a straight line does as well as saturation, that would only blur the latency.
+constexpr std::array optional_effects{std::pair{CurveField<LinkCurve>{"channel_share", &LinkCurve::channel_share}, 0.9},
+                                      std::pair{CurveField<LinkCurve>{"half_mib", &LinkCurve::half_mib}, 1.1}};
+constexpr std::size_t fewest_to_drop_an_effect = 6;
 
 double typical_error(const CurveFit<LinkCurve>& fit, const LinkRows& rows) {
   const ErrorSummary errors = summarise_errors(fit.errors(rows, fit.fit(rows)));
@@ -47,15 +54,16 @@ void fit_curve_of(Fitter& fitter, Tier tier, Algorithm algorithm, const std::vec
   }
   CurveFit<LinkCurve> fit = fit_from(prior, algorithm, latency.has_value());
   ProfileTable fixed{{{"nominal_gb_per_s", nominal_rate(scenario, tier).value() / 1e9}}};
-  if (prior.channel_share > 0) {
-    // Another NCCL version or setting may lift the limit of its channels, and no step from the prior gets there.
-    LinkCurve unlimited = prior;
-    unlimited.channel_share = 0;
-    const CurveFit<LinkCurve> other = fit_from(unlimited, algorithm, latency.has_value());
-    if (constexpr double clearly = 0.9; typical_error(other, timed) < clearly * typical_error(fit, timed)) {
-      fit = other;
-      fixed.figures["channel_share"] = 0;
-    }
+  // No step from the prior switches an effect off, so each is also tried without.
+  LinkCurve start = prior;
+  for (const auto& [field, margin] : optional_effects) {
+    LinkCurve without = start;
+    if (std::exchange(without.*field.member, 0) == 0 || timed.size() < fewest_to_drop_an_effect) continue;
+    const CurveFit<LinkCurve> other = fit_from(without, algorithm, latency.has_value());
+    if (typical_error(other, timed) >= margin * typical_error(fit, timed)) continue;
+    start = without;
+    fit = other;
+    fixed.figures[std::string(field.name)] = 0;
   }
   const bool serves_both = tier != Tier::network && algorithm == Algorithm::all_to_all;
   const std::string subject = link_evidence(scenario, tier, algorithm).subject;

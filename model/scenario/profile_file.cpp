@@ -32,7 +32,7 @@ constexpr auto known_figures = std::to_array<Figure>({
     {"link", "latency_us", 0.5, 5000},
     {"link", "peer_us", 0, 200},
     {"link", "half_mib", 0, 64},
-    {"link", "knee", 0.25, 1},
+    {"link", "knee", 0.25, 0.85},  // at 1, saturation could not be told from latency
     {"link", "congestion", 0, 5},
     {"link", "channel_share", 0, 0.5},
     // As bus bandwidth, which reduction in a switch or along a tree takes to twice the link's rate.
@@ -40,7 +40,7 @@ constexpr auto known_figures = std::to_array<Figure>({
     {"all_reduce", "latency_us", 0.5, 5000},
     {"all_reduce", "peer_us", 0, 200},
     {"all_reduce", "half_mib", 0, 64},
-    {"all_reduce", "knee", 0.25, 1},
+    {"all_reduce", "knee", 0.25, 0.85},
     {"overlap", "slowdown", 0, 3},
     {"step", "sustained", 0.3, 1},
     {"software", "host_us", 0, 2000},

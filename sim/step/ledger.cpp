@@ -41,9 +41,11 @@ void Ledger::add(const Expense& expense) {
 void Ledger::add(const Ledger& part, double times) {
   for (const Expense& expense : part.expenses_) include(expense, times);
   for (const PathShare& share : part.path_) include(share, times);
+  on_links_ += part.on_links_ * times;
 }
 
 void Ledger::add(std::string_view component, Axis axis, const Traffic& traffic, Cover cover) {
+  on_links_ += traffic.time;
   const Seconds hidden = std::clamp(cover.time * (1 + cover.slowdown), Seconds(), traffic.time);
   add({component, axis, Activity::communication, traffic.time - hidden, hidden, traffic.sent_bytes, {}, traffic.basis});
   add({"slowdown beside exchanges", axis, Activity::compute, hidden * (cover.slowdown / (1 + cover.slowdown))});
@@ -54,6 +56,7 @@ void Ledger::add_attention(const Breakdown& time, const std::vector<PathShare>& 
   include({"attention exchanges", Axis::cp, Activity::communication, time.exposed, time.hidden, real(sent.value())}, 1);
   include({"waiting for peers", Axis::cp, Activity::idle, time.idle}, 1);
   for (const PathShare& share : path) include(share, 1);
+  on_links_ += time.on_links;
 }
 
 void Ledger::wait_for_host(Seconds host) {
@@ -69,7 +72,7 @@ std::vector<PathShare> Ledger::critical_path() const {
 }
 
 Breakdown Ledger::breakdown() const {
-  Breakdown sum;
+  Breakdown sum{.on_links = on_links_};
   for (const Expense& expense : expenses_) {
     sum.time += expense.time;
     sum.hidden += expense.hidden;

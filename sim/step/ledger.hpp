@@ -68,6 +68,7 @@ class Ledger {
 
   std::vector<Expense> expenses_;
   std::vector<PathShare> path_;
+  Seconds on_links_;
 };
 
 }  // namespace seqplan

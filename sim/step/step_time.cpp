@@ -82,7 +82,7 @@ class StepTimer {
     const Breakdown time = pass.breakdown();
     const double slowdown = costs_.profile().slowdown_beside_exchange;
     const Seconds all_but_one = traffic.time * (weights.layers() / (weights.layers() + 1.0)) / (1 + slowdown);
-    return {std::min(time.time - time.exposed - time.hidden, all_but_one), slowdown};
+    return {std::min(time.time - time.on_links, all_but_one), slowdown};
   }
 
   void add_gather(Ledger& into, const Ledger& beside, const StageWeights& weights) {

@@ -138,7 +138,7 @@ TEST_CASE("impossible rows are refused by their line") {
   CHECK(refusal("dtype,m,n,k,time_us\nbf16,8192,8192,8192,500\n") == Mentions{"t.csv:2: this is impossible"});
   CHECK(refusal("ring.degree,time_ms\n8,0.1\n") == Mentions{"t.csv:2: this is impossible"});
   CHECK(refusal(links_header + "alltoall,16,1,1024,50\n") == Mentions{"nodes of 8"});
-  CHECK(refusal(links_header + sweep("sendrecv,2,2", 1e6, 1, 1e-3)) == Mentions{"no physical curve"});
+  CHECK(refusal(links_header + sweep("sendrecv,2,2", 1e9, 1, 1e-6)) == Mentions{"no physical curve"});
 }
 
 TEST_CASE("an all-reduce calibrates the rings only where it shows that they are slow") {

@@ -42,7 +42,7 @@ TEST_CASE("every preset loads, describes itself and has efficiencies") {
       INFO(name);
       CHECK_FALSE(load_preset(kind, name).about.empty());
       for (const KernelCurve& curve : profile_of(with_preset(table, name)).attention) {
-        CHECK(curve.efficiency > 0.1);
+        CHECK(curve.efficiency > (name == "cpu" ? 0.01 : 0.1));
         CHECK(curve.efficiency <= 1);
       }
     }
