@@ -102,6 +102,7 @@ KernelSetting setting_of(const std::string& device) {
 // Inside a node, NCCL runs an all-to-all as the same sends and receives, so the two share one curve.
 Algorithm algorithm_of(const std::string& op, Tier tier) {
   if (op == "all_gather" || op == "reduce_scatter") return Algorithm::ring;
+  if (op == "all_reduce") return Algorithm::all_reduce;
   return op == "alltoall" && tier == Tier::network ? Algorithm::all_to_all : Algorithm::send_receive;
 }
 
@@ -125,7 +126,7 @@ class BuiltInFitter {
     const auto table = [&](const std::string& name) { return fmt::format("kernel.{}.{}", name, name_of(pass)); };
     const KernelCurve prior = fit.prior.empty() ? first_kernel_prior : earlier(kernels_, table(fit.prior));
     const std::string name = table(fit.gpu_profile + "." + fit.kernel);
-    kernels_[name] = write(name, kernel_fields, prior, by_source, kernel_errors_, devices);
+    kernels_[name] = write<KernelCurve>(name, kernel_fields, prior, by_source, kernel_errors_, devices);
   }
 
   void add(const MatrixFit& fit, std::string_view dtype, const std::vector<CsvRow>& data) {
@@ -143,8 +144,8 @@ class BuiltInFitter {
     if (by_device.empty()) return;
     MatrixCurve prior = matrix_prior;
     if (dtype != "fp8") prior.quantising = 0;
-    write(fmt::format("matrix.{}.{}", fit.gpu_profile, dtype), matrix_fields, prior, by_device, matrix_errors_,
-          devices);
+    write<MatrixCurve>(fmt::format("matrix.{}.{}", fit.gpu_profile, dtype), matrix_fields, prior, by_device,
+                       matrix_errors_, devices);
   }
 
   void add(const LinkFit& fit, Algorithm algorithm, const std::vector<CsvRow>& data) {
@@ -163,8 +164,7 @@ class BuiltInFitter {
         known.front().fill(earlier(links_, link_table_name(cluster.intranode.profile, algorithm)));
       for (const CsvRow& each : data) {
         if (each.text("system") != system || (each.number("nodes") > 1) != (fit.tier == Tier::network)) continue;
-        // All-reduce may be done in the switch, which says nothing about the others.
-        if (each.text("op") == "all_reduce" || algorithm_of(each.text("op"), fit.tier) != algorithm) continue;
+        if (algorithm_of(each.text("op"), fit.tier) != algorithm) continue;
         by_system[system].push_back(LinkRow(each, cluster).timed(known));
       }
     }
@@ -172,9 +172,10 @@ class BuiltInFitter {
     LinkCurve prior = first_link_prior;
     if (fit.tier == Tier::fabric && algorithm == Algorithm::send_receive) prior.channel_share = channel_share_prior;
     if (!fit.prior.empty()) prior = earlier(links_, link_table_name(fit.prior, algorithm));
+
     if (!fit.channel_limited) prior.channel_share = 0;
-    links_[name] =
-        write(name, link_fields, prior, by_system, fit.tier == Tier::network ? network_errors_ : fabric_errors_);
+    links_[name] = write(name, fields_of(algorithm), prior, by_system,
+                         fit.tier == Tier::network ? network_errors_ : fabric_errors_);
   }
 
   [[nodiscard]] std::string text() const {
@@ -208,8 +209,8 @@ class BuiltInFitter {
   }
 
   // Each source counts equally, however many rows it has.
-  template <class Curve, std::size_t size>
-  Curve write(const std::string& name, const std::array<CurveField<Curve>, size>& fields, const Curve& prior,
+  template <class Curve>
+  Curve write(const std::string& name, std::span<const CurveField<Curve>> fields, const Curve& prior,
               const std::map<std::string, std::vector<TimedRow<Curve>>>& by_source, Errors& pooled,
               const std::set<std::string>& devices = {}) {
     std::vector<TimedRow<Curve>> rows;
@@ -263,8 +264,10 @@ std::string fit_built_in_profile(const std::vector<CsvRow>& attention, const std
     for (const std::string_view dtype : {"bf16", "fp8"}) fitter.add(fit, dtype, matrices);
   }
   for (const LinkFit& fit : link_fits) {
-    for (const Algorithm algorithm : {Algorithm::send_receive, Algorithm::all_to_all, Algorithm::ring})
-      fitter.add(fit, algorithm, links);
+    for (const Algorithm algorithm : all_algorithms) {
+      // Between nodes, the gain of a tree over the rings fades with every further node, so the rings' curve stands.
+      if (algorithm != Algorithm::all_reduce || fit.tier == Tier::fabric) fitter.add(fit, algorithm, links);
+    }
   }
   return fitter.text();
 }

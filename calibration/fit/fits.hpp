@@ -19,7 +19,7 @@ void for_each_row(const std::vector<CsvRow>& rows, const std::function<void(cons
 // The curve without any calibration.
 template <class Curve, std::size_t size>
 Curve built_in_curve(const TableNames& names, const std::array<CurveField<Curve>, size>& fields) {
-  return curve_in_force(Scenario{}, names, fields);
+  return curve_in_force<Curve>(Scenario{}, names, fields);
 }
 
 }  // namespace seqplan

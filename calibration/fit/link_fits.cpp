@@ -24,9 +24,7 @@ double typical_error(const CurveFit<LinkCurve>& fit, const LinkRows& rows) {
 }
 
 CurveFit<LinkCurve> fit_from(const LinkCurve& prior, Algorithm algorithm, bool latency_is_given) {
-  const bool reduces = algorithm == Algorithm::all_reduce;
-  CurveFit<LinkCurve> fit(reduces ? "all_reduce" : "link",
-                          std::span(link_fields).first(reduces ? 5 : link_fields.size()), prior);
+  CurveFit<LinkCurve> fit(algorithm == Algorithm::all_reduce ? "all_reduce" : "link", fields_of(algorithm), prior);
   fit.hold_zeros();
   if (latency_is_given) fit.hold("latency_us");
   return fit;
@@ -45,7 +43,7 @@ void fit_curve_of(Fitter& fitter, Tier tier, Algorithm algorithm, const std::vec
   for (const LinkRow& row : rows) timed.push_back(row.timed(known));
 
   const TableNames names = link_tables(scenario, tier, algorithm);
-  LinkCurve prior = built_in_curve(names, link_fields);
+  LinkCurve prior = curve_in_force(Scenario{}, names, fields_of(algorithm));
   const std::optional<Seconds> latency =
       tier == Tier::network ? scenario.internode.latency : scenario.intranode.latency;
   if (latency) {

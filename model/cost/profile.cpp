@@ -4,8 +4,8 @@ namespace seqplan {
 namespace {
 
 void add_step_figures(Profile& profile, const Scenario& scenario) {
-  profile.matrix = curve_in_force(scenario, matrix_tables(scenario.gpu, Dtype::bf16), matrix_fields);
-  profile.fp8_matrix = curve_in_force(scenario, matrix_tables(scenario.gpu, Dtype::fp8), matrix_fields);
+  profile.matrix = curve_in_force<MatrixCurve>(scenario, matrix_tables(scenario.gpu, Dtype::bf16), matrix_fields);
+  profile.fp8_matrix = curve_in_force<MatrixCurve>(scenario, matrix_tables(scenario.gpu, Dtype::fp8), matrix_fields);
   const TableNames step = gpu_tables(scenario.gpu, "step");
   profile.reading_efficiency = built_in_figure(step.built_in, "reading_efficiency");
   profile.scan_efficiency = built_in_figure(step.built_in, "scan_efficiency");
@@ -19,7 +19,7 @@ void add_links(Profile& profile, const Scenario& scenario, Tier tier) {
       tier == Tier::network ? scenario.internode.latency : scenario.intranode.latency;
   for (const Algorithm algorithm : all_algorithms) {
     LinkCurve& curve = curve_of(profile.links, tier, algorithm);
-    curve = curve_in_force(scenario, link_tables(scenario, tier, algorithm), link_fields);
+    curve = curve_in_force(scenario, link_tables(scenario, tier, algorithm), fields_of(algorithm));
     if (latency) curve.latency_us = latency->value() * 1e6;
   }
 }
@@ -33,12 +33,12 @@ double slowdown_share(const Scenario& scenario) {
 Profile profile_of(const Scenario& scenario) {
   const Gpu& gpu = scenario.gpu;
   Profile profile{.fp32_rate = built_in_figure(gpu_tables(gpu, "fp32").built_in, "rate"),
-                  .streaming = curve_in_force(scenario, gpu_tables(gpu, "streaming"), streaming_fields),
+                  .streaming = curve_in_force<StreamingCurve>(scenario, gpu_tables(gpu, "streaming"), streaming_fields),
                   .slowdown_beside_exchange =
                       figure_in_force(scenario, gpu_tables(gpu, "overlap"), "slowdown") * slowdown_share(scenario)};
   for (const Pass pass : {Pass::forward, Pass::backward}) {
     profile.attention.at(static_cast<std::size_t>(pass)) =
-        curve_in_force(scenario, kernel_tables(gpu, scenario.kernel(), pass), kernel_fields);
+        curve_in_force<KernelCurve>(scenario, kernel_tables(gpu, scenario.kernel(), pass), kernel_fields);
   }
   if (scenario.workload.is_step()) add_step_figures(profile, scenario);
   for (const Tier tier : {Tier::fabric, Tier::bridge, Tier::network}) add_links(profile, scenario, tier);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string_view>
 
 #include "model/cost/attention_cost.hpp"
@@ -51,7 +52,6 @@ constexpr auto streaming_fields = std::to_array<CurveField<StreamingCurve>>({
     {"launch_us", &StreamingCurve::launch_us},
 });
 
-// The last two are of sends and receives alone.
 constexpr auto link_fields = std::to_array<CurveField<LinkCurve>>({
     {"efficiency", &LinkCurve::efficiency},
     {"latency_us", &LinkCurve::latency_us},
@@ -61,6 +61,11 @@ constexpr auto link_fields = std::to_array<CurveField<LinkCurve>>({
     {"congestion", &LinkCurve::congestion},
     {"channel_share", &LinkCurve::channel_share},
 });
+
+// An all-reduce has neither congestion nor a limit of channels.
+constexpr std::span<const CurveField<LinkCurve>> fields_of(Algorithm algorithm) {
+  return std::span(link_fields).first(link_fields.size() - (algorithm == Algorithm::all_reduce ? 2 : 0));
+}
 
 struct Profile {
   std::array<KernelCurve, 2> attention;  // by Pass
@@ -86,9 +91,8 @@ Profile profile_of(const Scenario& scenario);
 // The part of the overlap table's slowdown that the node's fabric causes.
 double slowdown_share(const Scenario& scenario);
 
-template <class Curve, std::size_t size>
-Curve curve_in_force(const Scenario& scenario, const TableNames& names,
-                     const std::array<CurveField<Curve>, size>& fields) {
+template <class Curve>
+Curve curve_in_force(const Scenario& scenario, const TableNames& names, std::span<const CurveField<Curve>> fields) {
   Curve curve;
   for (const CurveField<Curve>& field : fields) curve.*field.member = figure_in_force(scenario, names, field.name);
   return curve;
