@@ -24,7 +24,8 @@ void launch_merge(const MergeKernel& merge, const CudaStream& stream) {
   stream.launch(MergeLseKernel{merge});
 }
 
-void AttentionKernels::launch(int operation, const Operands& operands, const std::vector<Tile>& tiles) {
+void AttentionKernels::launch(int operation, const Operands& operands, const std::vector<Tile>& tiles,
+                              const std::function<void()>& prepared) {
   const auto [entry, is_new] = work_.try_emplace(operation);
   Work& work = entry->second;
   if (is_new) {
@@ -35,6 +36,7 @@ void AttentionKernels::launch(int operation, const Operands& operands, const std
   if (is_new) {
     for (const TileCall& call : calls_for(tiles, kernel_ == AttentionKernel::cudnn && targets.suit_cudnn())) {
       work.calls.emplace_back(call, targets, context_);
+      prepared();
       pairs_ += count_pairs(call.tiles);
       if (call.naive) naive_pairs_ += count_pairs(call.tiles);
     }

@@ -2,6 +2,7 @@
 // scratch memory, and is merged or added in fp32.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "backend/cuda/attention_call.hpp"
@@ -15,8 +16,9 @@ class AttentionKernels {
   AttentionKernels(const CudaStream& stream, Sdpa& sdpa, AttentionKernel kernel)
       : context_{stream, sdpa}, kernel_(kernel) {}
 
-  // The calls are worked out when an operation first comes.
-  void launch(int operation, const Operands& operands, const std::vector<Tile>& tiles);
+  // The calls are worked out when an operation first comes. Each may compile a plan, and `prepared` follows it.
+  void launch(int operation, const Operands& operands, const std::vector<Tile>& tiles,
+              const std::function<void()>& prepared);
 
   // Of the pairs in all operations so far.
   [[nodiscard]] double naive_share() const { return pairs_ == 0 ? 0 : real(naive_pairs_) / real(pairs_); }

@@ -1,5 +1,6 @@
 #include "backend/cuda/cuda_device.hpp"
 
+#include <fmt/format.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <thread>
 
 #include "backend/inputs.hpp"
+#include "model/base/text.hpp"
 
 namespace seqplan::cuda {
 namespace {
@@ -103,7 +105,11 @@ Count CudaDevice::attend_backward(const AttendBackward& kernel, const std::vecto
 
 // Padding heads are computed like any other: their inputs are 0, and so are their results.
 Count CudaDevice::launch_attention(const Operands& operands, const View& q, const std::vector<Tile>& tiles) {
-  attention_.launch(current_.value(), operands, tiles);
+  // One operation's plans may together take longer than the deadline.
+  attention_.launch(current_.value(), operands, tiles, [this] {
+    gpu_.team.doing(fmt::format("{}, with {} built", operations_.at(current_.value()).description,
+                                counted(gpu_.sdpa.plans(), "plan")));
+  });
   const Program& program = slots_->program();
   return count_pairs(tiles) * program.batch * (q.heads.size() - std::ranges::count(program.heads(q), blank));
 }

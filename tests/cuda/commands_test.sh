@@ -92,6 +92,12 @@ ends_with 1 wait $started
 has "rank 1 has been silent for 5.* last seen at rank 1, "
 all_gone || fail "a process is left"
 
+begin "building one plan after another is not a stall"
+DOUBLE_SLOW_PLANS=1 ends_with 0 "$build/seqplan" run "${scenario[@]}" --device cuda --repeats 1 --deadline 3 \
+  --set model.heads=1 --set model.kv_heads=1 --set workload.pass=forward --set workload.seq_len=769 \
+  --set mask.window=50 --set "mask.documents=[20,100,136,513]"
+has "OK: the results match"
+
 begin "the ranks do not outlive seqplan"
 start "${endless[@]}"
 kill -TERM $started

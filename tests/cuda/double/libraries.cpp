@@ -1,10 +1,13 @@
 // cuDNN's attention as NVIDIA documents it, pair by pair, refusing what the real one refuses or leaves undefined.
 // And cuBLASLt, of which only the memory that it touches is modelled: nothing reads its product.
 #include <algorithm>
+#include <chrono>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
 #include <stdexcept>
+#include <thread>
 
 #include "backend/cuda/matmul.hpp"
 #include "backend/cuda/sdpa.hpp"
@@ -174,7 +177,10 @@ Bytes Sdpa::prepare(const SdpaShape& shape) {
     refuse_unless(strides.sequence % 8 == 0 && strides.head % 8 == 0 && strides.row % 8 == 0,
                   "a stride is not aligned");
   }
-  if (state_->plans.insert(shape).second) gpu().require_no_exchange("building a plan");
+  if (state_->plans.insert(shape).second) {
+    gpu().require_no_exchange("building a plan");
+    if (std::getenv("DOUBLE_SLOW_PLANS") != nullptr) std::this_thread::sleep_for(std::chrono::seconds(1));
+  }
   return workspace_of(shape);
 }
 
