@@ -137,9 +137,12 @@ else
 fi
 
 begin "gpu-check climbs every rung, also after one that fails"
+printf '#!/bin/sh\necho "========= Error: Device not supported"\nexit 1\n' >compute-sanitizer
+chmod +x compute-sanitizer
 # No double reaches the targets of speed.
-DOUBLE_GPUS=2 SEQPLAN_GPU=$double PATH=/usr/bin:/bin ends_with 1 "$root/scripts/gpu-check" --programs "$build" --sweep 1 \
-  "${scenario[@]:1}"
+DOUBLE_GPUS=2 SEQPLAN_GPU=$double PATH=$work:/usr/bin:/bin ends_with 1 "$root/scripts/gpu-check" --programs "$build" \
+  --sweep 1 "${scenario[@]:1}"
 cat gpu-check.txt >>log
 [[ $(sed -n '/^== summary/,$p' gpu-check.txt | grep -cE ' (passed|skipped) ') == 12 ]] || fail "not 12 rungs passed"
+has "Device not supported" && has "^sanitizer +skipped"
 has "^speed +FAILED" && has "^timing_sweep +passed" && has "the work of 8 ranks and one call: .*target 85"
