@@ -2,23 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <cctype>
-
 #include "calibration/fit/fits.hpp"
 #include "model/base/error.hpp"
-#include "model/base/text.hpp"
 #include "model/cost/evidence.hpp"
 
 namespace seqplan {
 namespace {
-
-// By the model in the GPU's name, such as the 4090 of "RTX 4090" in "NVIDIA GeForce RTX 4090".
-bool may_be(const Gpu& gpu, const std::string& device) {
-  const std::vector<std::string> words = split(lower_case(gpu.name), ' ');
-  const auto model = std::ranges::find_if(
-      words, [](const std::string& word) { return word.find_first_of("0123456789") != std::string::npos; });
-  return device.empty() || model == words.end() || lower_case(device).find(*model) != std::string::npos;
-}
 
 std::vector<std::string> uncalibrated_in(Scenario scenario) {
   CurvesUsed curves;
@@ -46,7 +35,7 @@ Calibration calibrate(const Scenario& scenario, const Measurements& measurements
   Fitter fitter(scenario);
   for (const std::string& note : measurements.notes) fitter.note(note);
   for (const MeasuredTable& table : measurements.tables) {
-    if (may_be(scenario.gpu, table.device)) continue;
+    if (table.device.empty() || scenario.gpu.preset.empty() || is_name_of(scenario.gpu, table.device)) continue;
     fitter.note(
         fmt::format("{} is of {}, but the scenario has the {}. The profile holds only if their links are the same.",
                     table.file, table.device, scenario.gpu.name));

@@ -89,6 +89,9 @@ Interval time_range_of(const Scenario& scenario, const Prediction& prediction, c
   const Seconds modelled = time.time - parts[Basis::given];
   const double of_runs = spread_of_runs(scenario);
   all.add(modelled, guessed_spread(scenario.workload.is_step() ? "step" : "schedule") / (of_runs > 0 ? 2 : 1));
+  if (scenario.workload.is_step() && scenario.model.has(FeedForward::experts) && of_runs == 0) {
+    all.add(Seconds(), modelled * guessed_spread("experts"));
+  }
   all.cover(modelled, of_runs);
   // Each deviation is a factor at heart, so together they cannot take away all of the time.
   const Seconds low = time.time * std::max(1 - all.down() / time.time, time.time / (time.time + all.up()));

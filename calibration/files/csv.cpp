@@ -182,8 +182,8 @@ Count CsvRow::count(std::string_view column, Count least, Count most) const {
 
 bool CsvRow::flag(std::string_view column) const {
   const std::string word = lower_case(text(column));
-  if (word == "true" || word == "yes" || word == "1") return true;
-  if (word == "false" || word == "no" || word == "0") return false;
+  if (word == "true" || word == "yes" || word == "1" || word == "1.0") return true;
+  if (word == "false" || word == "no" || word == "0" || word == "0.0") return false;
   throw InputError(fmt::format("{}: {}: expected true or false, not \"{}\"", origin, column, text(column)));
 }
 

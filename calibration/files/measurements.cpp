@@ -33,6 +33,10 @@ bool has_outcome(const CsvHeader& header) {
          has_column(header, "fits");
 }
 
+bool has_scenario_keys(const CsvHeader& header) {
+  return std::ranges::any_of(header, [](const std::string& name) { return name.find('.') != std::string::npos; });
+}
+
 // The kind that has the largest share of its columns there, if that is at least half.
 std::optional<Measured> likeliest_kind(const CsvHeader& header) {
   std::optional<Measured> best;
@@ -46,9 +50,8 @@ std::optional<Measured> likeliest_kind(const CsvHeader& header) {
       best = static_cast<Measured>(kind);
     }
   }
-  const bool has_keys =
-      std::ranges::any_of(header, [](const std::string& name) { return name.find('.') != std::string::npos; });
-  return has_outcome(header) && (!best || (has_keys && most < 1)) ? Measured::runs : best;
+
+  return has_outcome(header) && (!best || (has_scenario_keys(header) && most < 1)) ? Measured::runs : best;
 }
 
 void check_columns(const CsvHeader& header, Measured kind, const std::string& file_name) {
@@ -74,6 +77,7 @@ MeasuredTable table_of(const NcclTable& table, NcclSetup setup, const std::strin
                            {{"op", setup.op},
                             {"gpus", std::to_string(setup.gpus)},
                             {"nodes", std::to_string(setup.nodes)},
+                            {"groups", std::to_string(table.groups)},
                             {"bytes", std::to_string(row.bytes)},
                             {"time_s", fmt::format("{:e}", row.time.value())}}});
   }
@@ -125,6 +129,11 @@ void Measurements::add(std::string_view text, const std::string& file_name, cons
   check_columns(csv.header, kind, file_name);
   if (csv.rows.empty()) throw InputError(fmt::format("{}: the table of {} has no rows", file_name, name_of(kind)));
   std::ranges::move(csv.warnings, std::back_inserter(notes));
+  if (kind == Measured::runs && !has_scenario_keys(csv.header)) {
+    notes.push_back(
+        file_name +
+        ": no column is a scenario key, such as ring.degree, so every row is taken as a run of the scenario as it is.");
+  }
   tables.push_back({file_name, kind, std::move(csv.rows)});
 }
 

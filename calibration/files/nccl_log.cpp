@@ -7,6 +7,7 @@
 #include <cmath>
 #include <map>
 #include <optional>
+#include <set>
 #include <sstream>
 #include <utility>
 
@@ -54,14 +55,44 @@ std::optional<Count> whole_number(const std::string& word) {
   return plain ? std::optional(std::stoll(word)) : std::nullopt;
 }
 
+std::string without_colours(std::string_view text) {
+  std::string plain;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text.substr(at, 2) != "\x1b[") {
+      plain += text[at];
+    } else {
+      at = std::min(text.find_first_not_of("0123456789;", at + 2), text.size());
+    }
+  }
+  return plain;
+}
+
+// Any other prefix has the same number of words on each line, and the header shows how many.
+std::size_t words_before_header(const Words& lines) {
+  for (const std::string& line : lines) {
+    if (line.find("busbw") == std::string::npos) continue;
+    const Words words = words_in(without_tags(line));
+    const auto mark = static_cast<std::size_t>(index_of_word(words, "#"));
+    if (mark + 1 < words.size() && words[mark + 1] == "size") return mark;
+  }
+  return 0;
+}
+
+std::string_view without_words(std::string_view line, std::size_t words) {
+  for (; words > 0; --words) line = trimmed(line.substr(std::min(line.find_first_of(" \t"), line.size())));
+  return line;
+}
+
 class LogReader {
  public:
   explicit LogReader(std::string file_name) : file_name_(std::move(file_name)) {}
 
   NcclLog read(std::string_view text) && {
-    for (const std::string& line : split(text, text.find('\n') == std::string_view::npos ? '\r' : '\n')) {
+    const Words lines = split(without_colours(text), text.find('\n') == std::string_view::npos ? '\r' : '\n');
+    const std::size_t prefix = words_before_header(lines);
+    for (const std::string& line : lines) {
       ++line_;
-      read_line(without_tags(line));
+      read_line(without_words(without_tags(line), prefix));
     }
     close_table();
     return std::move(log_);
@@ -112,7 +143,10 @@ class LogReader {
       return index < std::ssize(words) ? words[index] : "";
     };
     const std::optional<Count> rank = whole_number(after("Rank"));
-    if (!rank || after("on").empty() || whole_number(after("Group")).value_or(0) != 0) return;
+    if (!rank || after("on").empty()) return;
+    const Count group = whole_number(after("Group")).value_or(0);
+    groups_on_[after("on")].insert(group);
+    if (group != 0) return;
     ranks_[*rank] = after("on");
     const std::ptrdiff_t name = std::min(std::ssize(words), index_of_word(words, "device") + 3);
     next_.device = fmt::format("{}", fmt::join(words.begin() + name, words.end(), " "));
@@ -128,6 +162,8 @@ class LogReader {
     header_ = std::move(header);
     next_.line = line_;
     for (const auto& [rank, host] : std::exchange(ranks_, {})) next_.hosts.push_back(host);
+    if (!next_.hosts.empty()) next_.groups = static_cast<int>(groups_on_[next_.hosts.front()].size());
+    groups_on_.clear();
     log_.tables.push_back(std::exchange(next_, {}));
     in_table_ = true;
     time_unit_ = 1e-6;
@@ -186,6 +222,7 @@ class LogReader {
   NcclLog log_;
   NcclTable next_;
   std::map<Count, std::string> ranks_;
+  std::map<std::string, std::set<Count>> groups_on_;
   Words header_;
   double time_unit_ = 1e-6;
   int line_ = 0;

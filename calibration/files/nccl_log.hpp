@@ -28,6 +28,7 @@ struct NcclTable {
   int line = 0;                    // of its header
   std::string test;                // such as all_reduce; empty if the log does not name it
   std::vector<std::string> hosts;  // of each rank; empty without a list of devices
+  int groups = 1;                  // of that many ranks, which ran side by side on those hosts
   std::string device;
   std::vector<NcclRow> rows;
 };

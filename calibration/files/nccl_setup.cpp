@@ -153,8 +153,11 @@ class Inference {
   }
 
   void infer_nodes(int gpus_per_node) {
-    if (!table_.hosts.empty()) {
-      setup_.nodes = static_cast<int>(std::set(table_.hosts.begin(), table_.hosts.end()).size());
+    const auto hosts = static_cast<int>(std::set(table_.hosts.begin(), table_.hosts.end()).size());
+    // Containers may have a name for each rank, or the same name on every node.
+    const bool may_be_containers = hosts == setup_.gpus || setup_.gpus > hosts * gpus_per_node;
+    if (hosts > 0 && !(hints_.nodes && may_be_containers)) {
+      setup_.nodes = hosts;
     } else if (hints_.nodes) {
       setup_.nodes = *hints_.nodes;
     } else {

@@ -41,6 +41,11 @@ class CurveFit {
     std::erase_if(fields_, [&](const Field& field) { return field.name == name; });
   }
 
+  // All but the latencies and launch times.
+  void hold_rates() {
+    std::erase_if(fields_, [](const Field& field) { return !field.name.ends_with("_us"); });
+  }
+
   // For effects that do not apply.
   void hold_zeros() {
     std::erase_if(fields_, [&](const Field& field) { return prior_.*field.member == 0; });

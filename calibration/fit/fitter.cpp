@@ -56,6 +56,16 @@ void Fitter::note(const std::string& sentence) {
   if (std::ranges::find(result_.notes, sentence) == result_.notes.end()) result_.notes.push_back(sentence);
 }
 
+void Fitter::refuse_if_absurd(const ProfileTable& table, const std::string& subject, const Residuals& residuals) {
+  constexpr double least_believable = 0.0015;
+  const auto efficiency = table.figures.find("efficiency");
+  if (efficiency == table.figures.end() || efficiency->second >= least_believable) return;
+  throw InputError(
+      fmt::format("{}: no physical curve fits {}: the rows reach a thousandth of the nominal rate, or less. Check the "
+                  "time's unit, and the scenario's rates",
+                  residuals.origins.back(), subject));
+}
+
 void Fitter::report(const std::string& table, const std::string& subject, const Residuals& residuals) {
   FitReport fit{table, subject, std::ssize(residuals.after), summarise_errors(residuals.before),
                 summarise_errors(residuals.after)};
@@ -84,6 +94,14 @@ void Fitter::store(const std::string& name, ProfileTable table, const Residuals&
   const double spread = spread_of(errors, std::span(residuals.measured).last(errors.size()));
   table.figures["spread"] = std::clamp(spread, least_spread, 5.0);
   table.words["source"] = source_of(residuals);
+  if (const auto earlier = result_.tables.find(name); earlier != result_.tables.end()) {
+    std::vector<std::string> kept;
+    for (const auto& figure : earlier->second.figures) {
+      if (table.figures.insert(figure).second) kept.push_back(figure.first);
+    }
+    if (!kept.empty())
+      table.words["source"] += fmt::format("; {} from {}", listed(kept, "and"), earlier->second.words["source"]);
+  }
   store(name, std::move(table));
 }
 

@@ -19,7 +19,7 @@ struct FitReport {
   std::string table;
   std::string subject;
   Count rows = 0;
-  ErrorSummary before;  // under the built-in figures
+  ErrorSummary before;  // under the figures in force until now
   ErrorSummary after;
   std::optional<ErrorSummary> held_back;  // absent with too few rows
   std::vector<Outlier> outliers;
@@ -55,6 +55,21 @@ Residuals residuals_of(const CurveFit<Curve>& fit, const std::vector<TimedRow<Cu
 // The logarithm within which 80% of the errors lie. A row under 1 ms counts for less, as it does in a prediction.
 double spread_of(const std::vector<double>& errors, std::span<const Seconds> measured);
 
+// Whether any row is long enough to show the full rate of a link or kernel. Otherwise an error in the latency would
+// pass for a rate, and be multiplied up to every real size.
+template <class Curve>
+bool shows_rate(const std::vector<TimedRow<Curve>>& rows, const Curve& prior) {
+  if constexpr (requires { prior.efficiency; }) {
+    const Seconds shortest = std::ranges::min_element(rows, {}, &TimedRow<Curve>::measured)->measured;
+    return std::ranges::any_of(rows, [&](const TimedRow<Curve>& row) {
+      const Seconds at_rate = row.predict({.efficiency = prior.efficiency});
+      const bool should_be_long = at_rate > Seconds(100e-6) && at_rate > row.predict(prior) / 3;
+      return should_be_long || (row.measured > shortest * 10 && at_rate > Seconds(10e-6));
+    });
+  }
+  return true;
+}
+
 class Fitter {
  public:
   // It starts from the scenario's own calibration, if that has one.
@@ -67,32 +82,42 @@ class Fitter {
 
   void note(const std::string& sentence);
 
-  // Fits the fields that the rows cover, and stores them as `names.own`, with `nominal` beside them.
+  // Fits the fields that the rows cover, and stores them as `names.own`, with `fixed` beside them.
   template <class Curve>
   void fit(const TableNames& names, const std::string& subject, CurveFit<Curve> curve_fit,
-           const std::vector<TimedRow<Curve>>& rows, const Curve& built_in, const ProfileTable& nominal) {
+           const std::vector<TimedRow<Curve>>& rows, const Curve& before, const ProfileTable& fixed) {
+    const bool is_short = !shows_rate(rows, before);
+    if (is_short) {
+      curve_fit.hold_rates();
+      note("The rows of " + subject +
+           " are too small to show a rate, so only the latency is fitted. Measure larger sizes.");
+    }
     curve_fit.hold_uncovered(rows, curve_fit.fit(rows));
     const Curve curve = curve_fit.fit(rows);
-    Residuals residuals = residuals_of(curve_fit, rows, built_in, curve);
+    Residuals residuals = residuals_of(curve_fit, rows, before, curve);
     residuals.held_back = curve_fit.held_back_errors(rows);
     ProfileTable table = curve_fit.table(names.own.substr(0, names.own.find('.')), curve);
     if (table.figures.empty()) {
       note("The rows of " + subject + " bear on none of its figures.");
       return;
     }
+    refuse_if_absurd(table, subject, residuals);
     report(names.own, subject, residuals);
-    // A few rows, or none that reach the link's or the kernel's full rate, say little about any others.
-    const bool is_sparse = residuals.held_back.empty() || !table.figures.contains("efficiency");
-    table.figures.insert(nominal.figures.begin(), nominal.figures.end());
-    store(names.own, std::move(table), residuals, is_sparse ? built_in_figure(names.built_in, "spread") : 0);
+    // A few rows, or short ones, say little about any others.
+    const bool is_sparse = residuals.held_back.empty() || is_short;
+    table.figures.insert(fixed.figures.begin(), fixed.figures.end());
+    store(names.own, std::move(table), residuals, is_sparse ? figure_in_force(scenario_, names, "spread") : 0);
   }
 
   // Throws InputError if the fit is so poor that the rows cannot be what they seem.
   void report(const std::string& table, const std::string& subject, const Residuals& residuals);
+  // Figures that an earlier table has and this one lacks stay.
   void store(const std::string& name, ProfileTable table, const Residuals& residuals, double least_spread = 0);
   void store(const std::string& name, ProfileTable table);
 
  private:
+  static void refuse_if_absurd(const ProfileTable& table, const std::string& subject, const Residuals& residuals);
+
   Scenario scenario_;
   Calibration result_;
   std::vector<std::string> fitted_;

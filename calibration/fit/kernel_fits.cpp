@@ -6,6 +6,7 @@
 #include "calibration/fit/timed_rows.hpp"
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
+#include "model/scenario/load.hpp"
 #include "model/scenario/presets.hpp"
 
 namespace seqplan {
@@ -15,11 +16,29 @@ ProfileTable at_peak_of(const Gpu& gpu) { return {{{"nominal_tflops", gpu.peak.v
 
 // A collection of several GPUs' timings may say whose each row is.
 bool is_of_another_gpu(Fitter& fitter, const CsvRow& row) {
-  const std::string& own = fitter.scenario().gpu.preset;
-  if (own.empty() || !row.has("device") || lower_case(row.text("device")) == own) return false;
-  static const std::vector<std::string> gpus = preset_names(PresetKind::gpu);
-  if (std::ranges::find(gpus, lower_case(row.text("device"))) == gpus.end()) return false;
-  fitter.note(fmt::format("Rows whose device is another GPU than {} are left out.", own));
+  static const std::vector<Gpu> gpus = [] {
+    std::vector<Gpu> all;
+    for (const std::string& name : preset_names(PresetKind::gpu)) {
+      Scenario scenario{.gpu = {.preset = name}};
+      assign(scenario, load_preset(PresetKind::gpu, name).entries);
+      all.push_back(scenario.gpu);
+    }
+    return all;
+  }();
+  const Gpu& own = fitter.scenario().gpu;
+  if (own.preset.empty() || !row.has("device")) return false;
+  const std::string device = lower_case(row.text("device"));
+  const bool is_preset = std::ranges::find(gpus, device, &Gpu::preset) != gpus.end();
+  const bool is_known = std::ranges::any_of(gpus, [&](const Gpu& gpu) { return is_name_of(gpu, device); });
+  if (is_preset ? device == own.preset : !is_known || is_name_of(own, device)) return false;
+  fitter.note(fmt::format("Rows whose device is another GPU than the {} are left out.", own.name));
+  return true;
+}
+
+// On a GPU it runs on other units, at a rate that says nothing about the 16-bit one.
+bool is_fp32_on_gpu(Fitter& fitter, const KernelSetting& setting, Dtype dtype) {
+  if (dtype != Dtype::fp32 || setting.profile.fp32_rate == 1) return false;
+  fitter.note("Rows in fp32 are left out, since a profile holds a GPU's 16-bit and FP8 rates.");
   return true;
 }
 
@@ -38,6 +57,18 @@ struct Overlap {
 };
 
 }  // namespace
+
+bool is_name_of(const Gpu& gpu, const std::string& device) {
+  const auto words_of = [](const std::string& name) {
+    std::string plain = lower_case(name);
+    std::ranges::replace_if(plain, [](char letter) { return letter == '-' || letter == '_'; }, ' ');
+    return split(plain, ' ');
+  };
+  const std::vector<std::string> own = words_of(gpu.name);
+  const auto model = std::ranges::find_if(
+      own, [](const std::string& word) { return word.find_first_of("0123456789") != std::string::npos; });
+  return model != own.end() && std::ranges::count(words_of(device), *model) > 0;
+}
 
 void for_each_row(const std::vector<CsvRow>& rows, const std::function<void(const CsvRow&)>& read) {
   constexpr Count most_shown = 8;
@@ -66,7 +97,7 @@ void fit_copies(Fitter& fitter, const std::vector<CsvRow>& rows) {
   });
   if (timed.empty()) return;
   const TableNames names = gpu_tables(gpu, "streaming");
-  const StreamingCurve prior = built_in_curve(names, streaming_fields);
+  const StreamingCurve prior = curve_in_force<StreamingCurve>(fitter.scenario(), names, streaming_fields);
   fitter.fit(names, "element-wise kernels", {"streaming", streaming_fields, prior}, timed, prior,
              {{{"nominal_gb_per_s", gpu.memory_bandwidth.value() / 1e9}}});
 }
@@ -77,6 +108,7 @@ void fit_attention(Fitter& fitter, const std::vector<CsvRow>& rows) {
   for_each_row(rows, [&](const CsvRow& row) {
     if (is_of_another_gpu(fitter, row)) return;
     const Dtype dtype = dtype_in(row, fitter.scenario().workload.dtype);
+    if (is_fp32_on_gpu(fitter, setting, dtype)) return;
     if (dtype == Dtype::fp8) {
       fitter.note("Rows of FP8 attention are left out, since attention is predicted in 16 or 32 bits.");
     } else if (const std::optional<std::string> kernel = kernel_in(fitter, row)) {
@@ -86,7 +118,7 @@ void fit_attention(Fitter& fitter, const std::vector<CsvRow>& rows) {
   for (const auto& [key, timed] : by_kernel) {
     const auto& [kernel, pass] = key;
     const TableNames names = kernel_tables(setting.gpu, kernel, pass);
-    const KernelCurve prior = built_in_curve(names, kernel_fields);
+    const KernelCurve prior = curve_in_force<KernelCurve>(fitter.scenario(), names, kernel_fields);
     fitter.fit(names, fmt::format("{} attention, {}", name_of(pass), kernel), {"kernel", kernel_fields, prior}, timed,
                prior, at_peak_of(setting.gpu));
   }
@@ -102,12 +134,13 @@ void fit_matrices(Fitter& fitter, const std::vector<CsvRow>& rows) {
   std::map<Dtype, std::vector<TimedRow<MatrixCurve>>> by_width;
   for_each_row(rows, [&](const CsvRow& row) {
     if (is_of_another_gpu(fitter, row)) return;
+    if (is_fp32_on_gpu(fitter, setting, dtype_in(row, Dtype::bf16))) return;
     const Dtype width = dtype_in(row, Dtype::bf16) == Dtype::fp8 ? Dtype::fp8 : Dtype::bf16;
     by_width[width].push_back(matrix_row(row, setting));
   });
   for (const auto& [width, timed] : by_width) {
     const TableNames names = matrix_tables(setting.gpu, width);
-    const MatrixCurve prior = built_in_curve(names, matrix_fields);
+    const MatrixCurve prior = curve_in_force<MatrixCurve>(fitter.scenario(), names, matrix_fields);
     CurveFit<MatrixCurve> curve_fit("matrix", matrix_fields, prior);
     // A bare product says nothing of quantising its input, which a step has to do.
     const bool quantises =
@@ -156,7 +189,7 @@ void fit_overlap(Fitter& fitter, const std::vector<CsvRow>& rows) {
   if (timed.empty()) return;
   const TableNames names = gpu_tables(fitter.scenario().gpu, "overlap");
   constexpr std::array fields{CurveField<Overlap>{"slowdown", &Overlap::slowdown}};
-  const Overlap prior = built_in_curve(names, fields);
+  const Overlap prior = curve_in_force<Overlap>(fitter.scenario(), names, fields);
   fitter.fit(names, "kernels beside exchanges", {"overlap", fields, prior}, timed, prior, {});
 }
 

@@ -36,14 +36,14 @@ void copy_table(Fitter& fitter, const TableNames& from, const TableNames& to, co
   fitter.store(to.own, std::move(table));
 }
 
-void fit_curve_of(Fitter& fitter, Tier tier, Algorithm algorithm, const std::vector<LinkRow>& rows) {
+void fit_curve_of(Fitter& fitter, Tier tier, Algorithm algorithm, const std::vector<LinkRow>& rows, bool serves_both) {
   const Scenario scenario = fitter.scenario();
   const LinkCurves known = profile_of(scenario).links;
   LinkRows timed;
   for (const LinkRow& row : rows) timed.push_back(row.timed(known));
 
   const TableNames names = link_tables(scenario, tier, algorithm);
-  LinkCurve prior = curve_in_force(Scenario{}, names, fields_of(algorithm));
+  LinkCurve prior = curve_in_force(scenario, names, fields_of(algorithm));
   const std::optional<Seconds> latency =
       tier == Tier::network ? scenario.internode.latency : scenario.intranode.latency;
   if (latency) {
@@ -56,14 +56,16 @@ void fit_curve_of(Fitter& fitter, Tier tier, Algorithm algorithm, const std::vec
   LinkCurve start = prior;
   for (const auto& [field, margin] : optional_effects) {
     LinkCurve without = start;
-    if (std::exchange(without.*field.member, 0) == 0 || timed.size() < fewest_to_drop_an_effect) continue;
+    if (std::exchange(without.*field.member, 0) == 0 || timed.size() < fewest_to_drop_an_effect ||
+        !shows_rate(timed, prior))
+      continue;
     const CurveFit<LinkCurve> other = fit_from(without, algorithm, latency.has_value());
     if (typical_error(other, timed) >= margin * typical_error(fit, timed)) continue;
     start = without;
     fit = other;
     fixed.figures[std::string(field.name)] = 0;
   }
-  const bool serves_both = tier != Tier::network && algorithm == Algorithm::all_to_all;
+
   const std::string subject = link_evidence(scenario, tier, algorithm).subject;
   fitter.fit(names, serves_both ? "sends and " + subject : subject, fit, timed, prior, fixed);
   if (serves_both && fitter.has_fitted(names.own)) {
@@ -77,6 +79,7 @@ void bound_rings_by_all_reduce(Fitter& fitter, Tier tier) {
   const TableNames reduce = link_tables(scenario, tier, Algorithm::all_reduce);
   const TableNames ring = link_tables(scenario, tier, Algorithm::ring);
   if (!fitter.has_fitted(reduce.own) || calibrated_table(scenario, ring.own) != nullptr) return;
+  if (!calibrated_table(scenario, reduce.own)->figures.contains("efficiency")) return;
   if (figure_in_force(scenario, reduce, "efficiency") >= built_in_figure(ring.built_in, "efficiency")) return;
   copy_table(fitter, reduce, ring, ", an all-reduce");
   fitter.note(
@@ -91,13 +94,20 @@ void fit_links(Fitter& fitter, const std::vector<CsvRow>& rows) {
     // nccl-tests rounds its smallest sizes down to nothing, and then sends nothing.
     if (row.count("bytes", 0, Count{1} << 50) == 0) return;
     LinkRow link(row, fitter.scenario());
-    // Inside a node, NCCL runs an all-to-all as the same sends and receives, so the two share one curve.
-    const bool shares = link.tier() != Tier::network && link.algorithm() == Algorithm::send_receive;
-    by_curve[{link.tier(), shares ? Algorithm::all_to_all : link.algorithm()}].push_back(std::move(link));
+    by_curve[{link.tier(), link.algorithm()}].push_back(std::move(link));
   });
   for (const Tier tier : {Tier::bridge, Tier::fabric, Tier::network}) {
+    // Inside a node, NCCL runs an all-to-all as the same sends and receives, so either stands in for the other.
+    const auto is_known = [&](Algorithm algorithm) {
+      return by_curve.contains({tier, algorithm}) ||
+             calibrated_table(fitter.scenario(), link_tables(fitter.scenario(), tier, algorithm).own) != nullptr;
+    };
+    const bool shared = tier != Tier::network && is_known(Algorithm::send_receive) != is_known(Algorithm::all_to_all);
     for (const Algorithm algorithm : all_algorithms) {
-      if (by_curve.contains({tier, algorithm})) fit_curve_of(fitter, tier, algorithm, by_curve.at({tier, algorithm}));
+      if (!by_curve.contains({tier, algorithm})) continue;
+      const bool serves_both = shared && algorithm <= Algorithm::all_to_all;
+      fit_curve_of(fitter, tier, serves_both ? Algorithm::all_to_all : algorithm, by_curve.at({tier, algorithm}),
+                   serves_both);
     }
     bound_rings_by_all_reduce(fitter, tier);
   }

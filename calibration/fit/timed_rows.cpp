@@ -49,7 +49,9 @@ Algorithm algorithm_for(const std::string& op) {
 Network network_for(const CsvRow& row, const Scenario& scenario, int ranks) {
   const auto nodes = static_cast<int>(row.count("nodes", 1, ranks));
   const int whole = scenario.cluster.gpus_per_node;
-  const int each = ranks / nodes;
+  // Groups that ran side by side across the same nodes shared the NICs, as tensor-parallel ranks do.
+  const auto groups = static_cast<int>(row.has("groups") && nodes > 1 ? row.count("groups", 1, whole) : 1);
+  const int each = ranks / nodes * groups;
   if (ranks % nodes != 0 || each > whole) {
     throw InputError(fmt::format("{}: {} on {} do not make equal parts of the scenario's nodes of {}", row.origin,
                                  counted(ranks, "GPU"), counted(nodes, "node"), whole));
@@ -72,7 +74,7 @@ Network network_for(const CsvRow& row, const Scenario& scenario, int ranks) {
     intranode.shape.clear();
     intranode.tree = {};
   }
-  return {cluster, intranode, internode, {.cp = ranks}};
+  return {cluster, intranode, internode, {.tp = groups, .cp = ranks}};
 }
 
 }  // namespace
@@ -105,7 +107,8 @@ TimedRow<KernelCurve> attention_row(const CsvRow& row, const KernelSetting& sett
   constexpr Count most_tokens_in_call = Count{1} << 24;
   const Count queries = row.count("seq_q", 1, most_tokens_in_call);
   const Count keys = row.count("seq_kv", 1, most_tokens_in_call);
-  const Count window = row.has("window") ? row.count("window", 0, most_tokens_in_call) : 0;
+  const Count window =
+      row.has("window") && row.text("window") != "-1" ? row.count("window", 0, most_tokens_in_call) : 0;
   const Count heads = row.count("heads", 1, 4096);
   const Count kv_heads = row.count("kv_heads", 1, heads);
   const Count batch = row.count("batch", 1, 1 << 20);
@@ -128,9 +131,8 @@ TimedRow<KernelCurve> attention_row(const CsvRow& row, const KernelSetting& sett
   const Gpu& gpu = setting.gpu;
   check_rate(row, work.useful, gpu.peak, gpu);
   const Bandwidth streaming = gpu.memory_bandwidth * setting.profile.streaming.efficiency;
-  const double rate = dtype == Dtype::fp32 ? setting.profile.fp32_rate : 1;
-  return {.origin = row.origin, .measured = time_in(row), .predict = [=](KernelCurve curve) {
-            curve.efficiency *= rate;
+
+  return {.origin = row.origin, .measured = time_in(row), .predict = [=](const KernelCurve& curve) {
             return attention_time(work, curve, gpu, streaming);
           }};
 }
@@ -141,9 +143,8 @@ TimedRow<MatrixCurve> matrix_row(const CsvRow& row, const KernelSetting& setting
   const Gpu& gpu = setting.gpu;
   check_rate(row, product.flops(), peak_for(product.dtype, gpu), gpu);
   const Bandwidth reading = gpu.memory_bandwidth * setting.profile.reading_efficiency;
-  const double rate = product.dtype == Dtype::fp32 ? setting.profile.fp32_rate : 1;
-  return {.origin = row.origin, .measured = time_in(row), .predict = [=](MatrixCurve curve) {
-            curve.efficiency *= rate;
+
+  return {.origin = row.origin, .measured = time_in(row), .predict = [=](const MatrixCurve& curve) {
             return matrix_time(product, curve, gpu, reading);
           }};
 }

@@ -85,7 +85,9 @@ Evidence evidence_of(const Scenario& scenario, std::string subject, const TableN
     return found != table->figures.end() ? found->second : otherwise;
   };
   evidence.calibrated = true;
-  evidence.spread = figure("spread", evidence.spread);
+  // Without an efficiency of its own, it is known no better than the built-in curve.
+  const double fitted = figure("spread", evidence.spread);
+  evidence.spread = table->figures.contains("efficiency") ? fitted : std::max(fitted, evidence.spread);
   if (widen_for_what_if(evidence, nominal.value, figure(nominal.field, 0))) {
     add_caveat(evidence, fmt::format("{} differs from what the profile was measured against. Its efficiencies are "
                                      "kept, and the range is wider.",

@@ -118,7 +118,9 @@ void check_profile_format(const Entries& entries, const std::string& file_name) 
                     file_name, profile_format));
   }
   const auto* version = format->value.as<Count>();
-  if (version != nullptr && *version >= 1 && *version <= profile_format) return;
+  if (version == nullptr)
+    throw InputError(fmt::format("{}: format: expected a whole number, without quotes", format->origin));
+  if (*version >= 1 && *version <= profile_format) return;
   throw InputError(
       fmt::format("{}: format: the profile has format {}, and this seqplan reads 1 to {}; upgrade it, or "
                   "calibrate again",

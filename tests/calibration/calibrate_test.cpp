@@ -36,10 +36,10 @@ Calibration calibrated(const std::string& text, const Settings& settings = {}) {
 }
 
 // From 8 bytes to 1 GiB. A rank puts `share` of the bytes on a link of that rate.
-std::string sweep(const std::string& setup, double latency_us, double share, double gb_per_s) {
+std::string sweep(const std::string& setup, double latency_us, double share, double gb_per_s, Count largest = 1 << 30) {
   Noise noise;
   std::string text;
-  for (Count bytes = 8; bytes <= 1 << 30; bytes *= 2) {
+  for (Count bytes = 8; bytes <= largest; bytes *= 2) {
     text += fmt::format("{},{},{}\n", setup, bytes, (latency_us + real(bytes) * share / gb_per_s / 1e3) * noise());
   }
   return text;
@@ -111,6 +111,47 @@ TEST_CASE("a matrix product's rate is recovered within 5%") {
       text += fmt::format("bf16,{},16896,{},{}\n", m, k, 2 * 16896 * real(m * k) / 593.4e6 * noise());
   }
   CHECK(calibrated(text).tables.at("matrix.h100-sxm.bf16").figures.at("efficiency") == about(0.6, 0.05));
+}
+
+TEST_CASE("small messages fit the latency alone, and leave an earlier efficiency as it was") {
+  const std::string small = links_header + sweep("sendrecv,2,2", 60, 1, 5, 1 << 16);
+  const Calibration alone = calibrated(small);
+  const ProfileTable& table = alone.tables.at("link.ib-ndr.send_receive");
+  CHECK(table.figures.at("latency_us") == about(60, 0.05));
+  for (const std::string rate : {"efficiency", "half_mib", "knee"}) CHECK_FALSE(table.figures.contains(rate));
+  CHECK(listed(alone.notes) == Mentions{"too small"});
+
+  Scenario scenario = scenario_with(llama_64k());
+  use_calibration(scenario, calibrated(links_header + sweep("sendrecv,2,2", 25, 1, 15)).tables);
+  Measurements more;
+  more.add(small, "new.csv", {}, 8);
+  const ProfileTable both = calibrate(scenario, more, loader_with({})).tables.at("link.ib-ndr.send_receive");
+  CHECK(both.figures.at("efficiency") == about(0.3, 0.05));
+  CHECK(both.figures.at("latency_us") == about(60, 0.05));
+  CHECK(both.words.at("source") == Mentions{"of t.csv"});
+}
+
+TEST_CASE("sends and all-to-all inside a node each follow their own rows") {
+  const Calibration result =
+      calibrated(links_header + sweep("sendrecv,8,1", 20, 1, 360) + sweep("alltoall,8,1", 20, 7 / 8.0, 180));
+  CHECK(result.tables.at("link.nvlink4.send_receive").figures.at("efficiency") == about(0.8, 0.05));
+  CHECK(result.tables.at("link.nvlink4.all_to_all").figures.at("efficiency") == about(0.4, 0.05));
+}
+
+TEST_CASE("groups that ran side by side shared their NIC") {
+  const Calibration result =
+      calibrated("groups," + links_header + sweep("8,sendrecv,2,2", 20, 1, 5), {"internode.nics_per_node=1"});
+  CHECK(result.tables.at("link.ib-ndr.send_receive").figures.at("efficiency") == about(0.8, 0.05));
+}
+
+TEST_CASE("rows in fp32 or of another GPU are left out") {
+  // 2 x 8,192^3 FLOPs at 60% of 989 TFLOP/s take 1,853 us.
+  const Calibration result = calibrated(
+      "device,dtype,m,n,k,time_us\nNVIDIA H100 80GB HBM3,bf16,8192,8192,8192,1853\n"
+      "cuda:0,fp32,8192,8192,8192,22000\nNVIDIA "
+      "A100-SXM4-80GB,bf16,8192,8192,8192,4500\nh200,bf16,8192,8192,8192,1500\n");
+  CHECK(result.fits.front().rows == 1);
+  CHECK(result.notes.size() == 2);
 }
 
 TEST_CASE("an outlier is named, and does not move the fit") {

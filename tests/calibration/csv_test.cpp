@@ -87,6 +87,7 @@ TEST_CASE("a run has settings, labels and measurements") {
   CHECK(run.time->value() == about(1.5e-3));
   CHECK(run.peak_memory == Bytes(Count{2} << 30));
   CHECK(run.fits == true);
+  CHECK(refusal_by([] { run_of(table_in("Ring Degree,time_ms\n2,1\n").rows[0]); }) == Mentions{"write ring.degree"});
   CHECK(refusal_by([] { run_of(table_in("ring.degre,time_ms\n2,1\n").rows[0]); }) ==
         Mentions{"did you mean ring.degree"});
 }

@@ -50,7 +50,8 @@ TEST_CASE("old and new columns are read by their header, under any launcher's pr
       "host0:1:1 [0] NCCL INFO Channel 00/08 : 0 1 2\n"
       "16000000 4000000 float sum 1000.0 16.00 24.00 2e-07 900.0 17.78 26.67 1e-07\n";
   for (const std::string& table : {old_layout, new_header + log_row(4'000'000, "sum", 1.5)}) {
-    for (const std::string prefix : {"", "[1,0]<stdout>:", " 0: ", "2026-01-28T14:50:17Z ", "[pod/a] 12:00:01 "}) {
+    for (const std::string prefix : {"", "[1,0]<stdout>:", " 0: ", "2026-01-28T14:50:17Z ", "[pod/a] 12:00:01 ",
+                                     "worker-1  | ", "\x1b[36m(head, rank=0, pid=123)\x1b[0m "}) {
       std::string text;
       for (const std::string& line : split(rank_list(4, 2) + table + "# Avg bus bandwidth : 1\n", '\n'))
         text += prefix + line + "\r\n";
@@ -79,6 +80,12 @@ TEST_CASE("what the columns cannot show comes from the file's name, or is asked 
   CHECK(setup_in(sendrecv, "nccl_N2_G4.log") == "sendrecv 8 2");
   CHECK(setup_in(sendrecv, "x.log", {.gpus = 4, .nodes = 4}) == "sendrecv 4 4");
   CHECK(setup_in(new_header + log_row(500'000, "none", 7 / 8.0)) == Mentions{"all_gather or alltoall; give --op"});
+}
+
+TEST_CASE("the nodes can be given where the hosts are containers, and not otherwise") {
+  const std::string table = new_header + log_row(4'000'000, "sum", 1.5);
+  CHECK(setup_in(rank_list(4, 1) + table, "x.log", {.nodes = 2}) == "all_reduce 4 2");
+  CHECK(setup_in(rank_list(4, 2) + table, "x.log", {.nodes = 1}) == "all_reduce 4 2");
 }
 
 TEST_CASE("a table that contradicts itself or its flags is refused at the row") {
