@@ -1,10 +1,12 @@
 #include "cli/command_line.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <ostream>
+#include <cstdlib>
+#include <iostream>
 
 #include "cli/commands.hpp"
 #include "model/base/error.hpp"
@@ -132,6 +134,8 @@ void add_commands(CLI::App& app, Options& options) {
   CLI::App& predict = *app.add_subcommand("predict", "Time, overlap and memory of one layout, and what limits it");
   add_scenario(predict, options);
   add_simulation(predict, options, "the timeline");
+  add_flag(predict, "--picture", options.picture, readers::text(), "Draw a tiling: the mask, coloured by GPU")
+      ->type_name("FILE.svg");
   predict.footer(R"(Examples:
   seqplan predict job.toml --set ulysses.degree=8 --set ring.degree=2
   seqplan predict job.toml --set ring.degree=16 --set "internode.bandwidth=800 Gb/s" --trace ring.json)");
@@ -205,7 +209,7 @@ int answer(const std::string& command, const Options& options, std::ostream& out
 }  // namespace
 
 int run_command_line(std::vector<std::string> arguments, std::ostream& out, std::ostream& errors) {
-  Options options;
+  Options options{.colour = &out == &std::cout && isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr};
   CLI::App app("Predicts how to split long sequences over GPUs.", "seqplan");
   app.set_version_flag("--version", "seqplan " SEQPLAN_VERSION);
   app.require_subcommand(1);

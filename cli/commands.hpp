@@ -22,6 +22,8 @@ struct Options {
   std::optional<Engine> engine;
   std::optional<std::string> trace;
   std::optional<std::string> schedule;
+  std::optional<std::string> picture;
+  bool colour = false;  // the output goes to a terminal that wants it
   int top = 10;
   std::string device = "cpu";
   std::optional<std::string> dump;

@@ -26,7 +26,8 @@ Table table_of(const std::vector<Plan>& plans) {
   for (const Plan& plan : plans) {
     const Breakdown& time = plan.result.breakdown;
     table.rows.push_back({std::to_string(table.rows.size() + 1), with_commas(plan.result.gpus),
-                          fmt::format("{} x {}", plan.scenario.ulysses.degree, plan.scenario.ring.degree),
+                          fmt::format("{} x {}{}", plan.scenario.ulysses.degree,
+                                      plan.scenario.tiling.degree > 1 ? "tiling " : "", plan.scenario.token_shards()),
                           options_of(plan.scenario), to_text(time.time), to_text(time.exposed), to_text(time.hidden),
                           to_text(plan.result.memory.peak), std::string(name_of(plan.result.bound()))});
   }

@@ -2,6 +2,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/report/prediction.hpp"
+#include "cli/report/tiling.hpp"
+#include "cli/report/tiling_picture.hpp"
 #include "cli/report/trace.hpp"
 #include "model/scenario/load.hpp"
 
@@ -10,6 +12,7 @@ namespace seqplan {
 Answer predict_command(const Options& options, OutputFiles& files) {
   const Scenario scenario = load_scenario(options.scenario, options.assignments, LayoutIs::fixed);
   const Engine engine = options.engine.value_or(default_engine(scenario));
+  if (options.picture) files.add(*options.picture, tiling_svg(scenario));
   if (options.trace) files.add(*options.trace, perfetto_trace(scenario, engine));
   if (options.schedule) stage_schedule(*options.schedule, scenario, files);
   const Prediction prediction = predict(scenario, engine);
@@ -23,6 +26,8 @@ Answer predict_command(const Options& options, OutputFiles& files) {
                 .closing = remedy_lines(scenario, prediction),
                 .notes = prediction.notes};
   if (scenario.workload.is_step()) report.tables.push_back(component_table(prediction));
+  if (scenario.tiling.degree > 1) report.tables.push_back(tiling_table(scenario));
+  if (options.format == Format::text) report.picture = tiling_text_picture(scenario, options.colour);
   report.closing.push_back(verdict_on(prediction));
   return {render(options.format, report)};
 }

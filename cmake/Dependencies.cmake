@@ -6,6 +6,7 @@ find_package(CLI11 REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(Boost REQUIRED CONFIG)
 
-# SimGrid ships no CMake package.
+# SimGrid and CBC ship no CMake packages.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(SimGrid REQUIRED IMPORTED_TARGET simgrid>=3.32)
+pkg_check_modules(Cbc REQUIRED IMPORTED_TARGET cbc>=2.10)

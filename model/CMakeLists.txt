@@ -6,5 +6,6 @@ seqplan_library(hardware hardware USES seqplan::base)
 seqplan_library(scenario scenario USES seqplan::hardware seqplan::workload
                 PRIVATE tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
 seqplan_embed(seqplan_scenario ${PROJECT_SOURCE_DIR}/scenarios/presets)
-seqplan_library(strategy strategy USES seqplan::scenario seqplan::schedule)
 seqplan_library(cost cost USES seqplan::scenario seqplan::schedule)
+seqplan_library(tiling tiling USES seqplan::cost PRIVATE PkgConfig::Cbc)
+seqplan_library(strategy strategy USES seqplan::scenario seqplan::schedule seqplan::tiling)

@@ -1,7 +1,7 @@
 # Sourced by the other scripts. Everything goes to stderr, so that stdout holds only results.
 
 program_packages=(g++ cmake ninja-build pkg-config libsimgrid-dev libboost-graph-dev libtomlplusplus-dev libcli11-dev
-  libfmt-dev nlohmann-json3-dev libeigen3-dev)
+  libfmt-dev nlohmann-json3-dev libeigen3-dev coinor-libcbc-dev)
 test_packages=(doctest-dev librapidcheck-dev libbenchmark-dev)
 
 # install_packages NAME... installs those that are missing.

@@ -69,6 +69,15 @@ std::set<Count> inner_sizes(const Scenario& scenario) {
   return sizes;
 }
 
+// 1 for none.
+int tiling_to_try(const Scenario& scenario, Count ranks) {
+  const TilingOptions& tiling = scenario.tiling;
+  if (is_pinned(scenario, "tiling.degree") || scenario.ring.degree > 1) return tiling.degree;
+  if (tiling.grid.size() == 2) return std::min(tiling.grid[0] * tiling.grid[1], most_tiling_ranks);
+  const bool may_pay = scenario.software.runs_tilings && scenario.in_costliest_layer().attention().mask.is_sparse();
+  return (tiling.asked_for || may_pay) && ranks > 1 && ranks <= most_tiling_ranks ? static_cast<int>(ranks) : 1;
+}
+
 }  // namespace
 
 std::vector<Split> splits_of(const Scenario& scenario) {
@@ -80,6 +89,10 @@ std::vector<Split> splits_of(const Scenario& scenario) {
   for (int ulysses = ulysses_is_open ? 1 : last; ulysses <= last; ++ulysses) {
     if (ulysses_is_open && available % ulysses != 0 && !heads_divide(heads, scenario.local_kv_heads(), ulysses))
       continue;
+    if (const int tiling = tiling_to_try(scenario, available / ulysses); tiling > 1) {
+      splits.push_back({ulysses, is_pinned(scenario, "ring.degree") ? scenario.ring.degree : 1, tiling});
+      if (is_pinned(scenario, "tiling.degree")) continue;
+    }
     if (is_pinned(scenario, "ring.degree")) {
       splits.push_back({ulysses, scenario.ring.degree});
       continue;
@@ -90,8 +103,9 @@ std::vector<Split> splits_of(const Scenario& scenario) {
       if (ring == 1 || largest || available % (Count{ulysses} * ring) == 0) splits.push_back({ulysses, ring});
     }
   }
-  std::ranges::stable_sort(splits, std::greater<>(),
-                           [](const Split& split) { return Count{split.ulysses} * split.ring; });
+  std::ranges::stable_sort(splits, std::greater<>(), [](const Split& split) {
+    return std::pair(Count{split.ulysses} * split.ring * split.tiling, split.tiling == 1);
+  });
   return splits;
 }
 
@@ -101,7 +115,8 @@ std::vector<Choice> choices_of(const Scenario& scenario) {
   ChoiceList list(scenario);
   const bool has_ulysses = ulysses.degree > 1;
   const bool has_ring = ring.degree > 1;
-  list.add("parallel.placement", scenario.parallel.placement, {"ulysses-first", "ring-first"}, has_ulysses && has_ring);
+  list.add("parallel.placement", scenario.parallel.placement, {"ulysses-first", "ring-first"},
+           has_ulysses && scenario.token_shards() > 1);
   list.add("ring.layout", ring.layout, {"zigzag", "contiguous", "striped"}, has_ring);
   list.add("ring.exchange", ring.exchange, {"p2p", "all-gather", "pass-q"}, has_ring);
   list.add("ring.inner", ring.inner.value_or(ring.degree), inner_sizes(scenario));

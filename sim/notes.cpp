@@ -10,6 +10,7 @@
 #include "model/scenario/features.hpp"
 #include "model/scenario/rules.hpp"
 #include "model/strategy/compose.hpp"
+#include "sim/tiling_notes.hpp"
 
 namespace seqplan {
 namespace {
@@ -101,6 +102,7 @@ std::vector<std::string> notes_on_layout(const Scenario& scenario) {
   if (ulysses.wire_dtype > scenario.workload.dtype) {
     add(notes, fmt::format("Exchanging in {} is lossy: it changes the output.", name_of(*ulysses.wire_dtype)));
   }
+  for (const std::string& note : notes_on_tiling(scenario)) add(notes, note);
   return notes;
 }
 

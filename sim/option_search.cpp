@@ -25,8 +25,8 @@ class OptionSearch {
  public:
   OptionSearch(Scenario scenario, Split split, bool prune, Rejections& rejected)
       : scenario_(std::move(scenario)),
-        degrees_{{"ulysses.degree", {Count{split.ulysses}}}, {"ring.degree", {Count{split.ring}}}},
-        prune_(prune),
+        degrees_(split.settings()),
+        prune_(prune && split.tiling == 1),  // each tiling has kernels of its own
         rejected_(rejected) {
     assign(scenario_, degrees_);
     choices_ = choices_of(scenario_);

@@ -9,6 +9,7 @@
 #include "model/base/parallel.hpp"
 #include "model/base/text.hpp"
 #include "model/scenario/load.hpp"
+#include "model/tiling/planner.hpp"
 
 namespace seqplan {
 namespace {
@@ -66,7 +67,13 @@ class Planner {
     }
     std::vector<std::pair<SplitSearch, Rejections>> results(splits.size());
     for_each_in_parallel(splits.size(), [&](std::size_t index) {
-      results[index].first = search_options(scenario_, splits[index], !list_options, results[index].second);
+      auto& [found, rejections] = results[index];
+      try {
+        found = search_options(scenario_, splits[index], !list_options, rejections);
+      } catch (const tiling::TooLarge& refusal) {
+        ++rejections["too large for a tiling's integer program"];
+        found.conflicts = {{.keys = {"tiling.degree"}, .message = refusal.what()}};
+      }
     });
     for (auto& [found, rejections] : results) {
       for (const auto& [reason, layouts] : rejections) reject(reason, layouts);
@@ -94,8 +101,7 @@ class Planner {
 
   [[nodiscard]] Seconds floor_of(Split split) const {
     Scenario scenario = scenario_;
-    scenario.ulysses.degree = split.ulysses;
-    scenario.ring.degree = split.ring;
+    assign(scenario, split.settings());
     return flop_floor(scenario);
   }
 

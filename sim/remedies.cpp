@@ -52,6 +52,9 @@ std::vector<Change> changes_to(const Scenario& scenario) {
                  {halving("ring.heads_per_gather", scenario.local_kv_heads()), doubling("parallel.tp", parallel.tp),
                   doubling("ulysses.degree", scenario.ulysses.degree), doubling("ring.degree", scenario.ring.degree),
                   doubling("parallel.dp", parallel.dp), halving("workload.batch", workload.batch, parallel.dp)});
+  if (scenario.tiling.degree > 1) {
+    changes.insert(changes.end(), {{"tiling.fuse", {{false}}}, doubling("tiling.degree", scenario.tiling.degree)});
+  }
   if (workload.kind != WorkloadKind::decode) changes.push_back(halving("workload.seq_len", workload.seq_len));
   return changes;
 }
@@ -69,6 +72,8 @@ std::optional<Remedy> tried(Scenario scenario, Entries settings) {
   if (!job_conflicts(scenario).empty() || !layout_conflicts(scenario).empty()) return {};
   if (least_memory_of(scenario) > scenario.gpu.memory) return {};
   if (operations_to_time(scenario, Engine::analytical) > most_operations) return {};
+  const TilingOptions& tiling = scenario.tiling;
+  if (tiling.degree > 1 && (tiling.solver == TilingSolver::ilp || tiling.order == TilingOrder::ilp)) return {};
   const Memory memory = memory_of(scenario);
   return memory.fits() ? std::optional(Remedy{std::move(settings), memory.peak}) : std::nullopt;
 }

@@ -1,4 +1,5 @@
 #include "cli/report/prediction.hpp"
+#include "cli/report/tiling.hpp"
 #include "model/base/text.hpp"
 #include "model/workload/blocks.hpp"
 
@@ -108,6 +109,7 @@ Json to_json(const Scenario& scenario, const Prediction& prediction) {
             {"tokens_per_s", prediction.tokens_per_s},
             {"mfu", prediction.mfu}};
   add_figures_of_kind(json, scenario, prediction);
+  if (scenario.tiling.degree > 1) json["tiling"] = tiling_json(scenario);
   json["flags"] = prediction.flags;
   json["notes"] = prediction.notes;
   return json;

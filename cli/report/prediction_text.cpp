@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cli/report/prediction.hpp"
+#include "cli/report/tiling.hpp"
 #include "model/base/text.hpp"
 #include "model/scenario/rules.hpp"
 #include "model/strategy/compose.hpp"
@@ -115,7 +116,8 @@ std::string options_of(const Scenario& scenario) {
   if (const int heads = scenario.kv_heads_in_ring();
       ring.exchange == RingExchange::all_gather && ring.heads_per_gather.value_or(heads) < heads)
     words.push_back(counted(*ring.heads_per_gather, "KV head") + " at a time");
-  if (ring.degree > 1 && ulysses.degree > 1 && scenario.parallel.placement == Placement::ring_first)
+  if (scenario.tiling.degree > 1) std::ranges::move(tiling_options_of(scenario.tiling), std::back_inserter(words));
+  if (scenario.token_shards() > 1 && ulysses.degree > 1 && scenario.parallel.placement == Placement::ring_first)
     words.emplace_back("ring-first");
   if (const int chunks = head_chunk_count(scenario); chunks > 1) words.push_back(counted(chunks, "chunk"));
   if (ulysses.uneven_heads == UnevenHeads::pad &&
@@ -133,6 +135,7 @@ std::string layout_of(const Scenario& scenario) {
   for (const auto& [name, degree] : {std::pair{"tp", scenario.parallel.tp},
                                      {"ulysses", scenario.ulysses.degree},
                                      {"ring", scenario.ring.degree},
+                                     {"tiling", scenario.tiling.degree},
                                      {"cfg", scenario.parallel.cfg},
                                      {"dp", scenario.parallel.dp},
                                      {"pp", scenario.parallel.pp}}) {

@@ -70,6 +70,7 @@ std::string for_people(const Report& report, bool as_markdown) {
   const std::string_view line_break = as_markdown ? "\n\n" : "\n";
   if (!report.title.empty()) add_lines(split(report.title, '\n'), "", line_break);
   for (const Table& table : report.tables) paragraphs.push_back(as_markdown ? markdown(table) : aligned(table));
+  if (!report.picture.empty()) paragraphs.push_back(report.picture);
   add_lines(report.closing, "", line_break);
   add_lines(report.notes, "- ", "\n");
   return fmt::format("{}", fmt::join(paragraphs, "\n"));

@@ -29,6 +29,7 @@ struct Report {
   // For people, as text or Markdown.
   std::string title;
   std::vector<Table> tables;
+  std::string picture;  // lines for a terminal
   std::vector<std::string> closing;
   std::vector<std::string> notes;
 };

@@ -242,6 +242,7 @@ void add_software(const KeysOf<Software>& add) {
       "After an all-gather, gradients travel in the workload's dtype unless `ring.grad_dtype` is given");
   add("software.ungrouped_pairs", &T::ungrouped_pairs, flag(), is("false"),
       "The two directions of a round-robin pair run one after the other");
+  add("software.runs_tilings", &T::runs_tilings, flag(), is("false"), "The stack can run a `tiling`");
 }
 
 void add_software_steps(const KeysOf<Software>& add) {
@@ -328,6 +329,27 @@ void add_ring(const KeysOf<RingOptions>& add) {
   add("ring.grad_dtype", &T::grad_dtype, travelling_dtype({{"workload", {}}}), is("fp32"), "What dK and dV travel in");
 }
 
+void add_tiling(const KeysOf<TilingOptions>& add) {
+  using T = TilingOptions;
+  add("tiling.degree", &T::degree, whole(1, most_tiling_ranks), is("1"),
+      "Ranks that share out the blocks of the mask, in place of a ring");
+  add("tiling.objective", &T::objective,
+      choice<TilingObjective>({{"time", TilingObjective::time}, {"traffic", TilingObjective::traffic}}), is("time"),
+      "traffic: the fewest bytes on the busiest rank, with the mask's own blocks dealt out evenly");
+  add("tiling.solver", &T::solver, choice<TilingSolver>({{"search", TilingSolver::search}, {"ilp", TilingSolver::ilp}}),
+      is("search"), "A local search, or an integer program that starts from its result");
+  add("tiling.order", &T::order, choice<TilingOrder>({{"list", TilingOrder::list}, {"ilp", TilingOrder::ilp}}),
+      is("list"), "List scheduling of kernels and transfers, or an integer program as well");
+  add("tiling.fuse", &T::fuse, flag(), absent("where it pays"),
+      "Join a GPU's blocks into the largest kernels, or never");
+  add("tiling.grid", &T::grid, sides(), absent("the solver chooses"),
+      "[x, y]: each GPU computes x query shards by y KV shards");
+  add("tiling.time_limit", &T::time_limit, duration(), is("10 s"),
+      "For each of the two integer programs, in each pass");
+  add("tiling.steps", &T::steps, whole(0, 1 << 30), is("6000000"), "The most steps of the search, in each pass");
+  add("tiling.seed", &T::seed, whole(0, 1 << 30), is("0"), "Of the search");
+}
+
 }  // namespace
 
 const std::vector<Key>& keys() {
@@ -347,6 +369,7 @@ const std::vector<Key>& keys() {
     add_training({all, &Scenario::training});
     add_ulysses({all, &Scenario::ulysses});
     add_ring({all, &Scenario::ring});
+    add_tiling({all, &Scenario::tiling});
     return all;
   }();
   return table;

@@ -15,6 +15,7 @@ namespace seqplan {
 constexpr int scenario_format = 1;
 constexpr int most_gpus = 1 << 20;
 constexpr int most_ring_ranks = 1 << 16;
+constexpr int most_tiling_ranks = 256;
 
 // What a key is when no layer gives it.
 struct Default {
@@ -38,7 +39,7 @@ struct Key {
   // A layout key may be "auto", and pins `plan` if it is given.
   [[nodiscard]] bool is_layout() const {
     return name.starts_with("ulysses.") || name.starts_with("ring.") || name.starts_with("parallel.") ||
-           name.starts_with("training.");
+           name.starts_with("training.") || name.starts_with("tiling.");
   }
 };
 

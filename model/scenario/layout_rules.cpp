@@ -36,6 +36,7 @@ void check_size(const Scenario& scenario, Conflicts& found) {
     std::vector<std::string> factors;
     std::vector<std::string_view> keys;
     for (const auto& [key, degree] : {std::pair{"ring.degree", scenario.ring.degree},
+                                      {"tiling.degree", scenario.tiling.degree},
                                       {"ulysses.degree", scenario.ulysses.degree},
                                       {"parallel.tp", parallel.tp},
                                       {"parallel.dp", parallel.dp},
@@ -143,6 +144,7 @@ std::vector<Conflict> layout_conflicts(const Scenario& scenario) {
   for (const Mixer mixer : scenario.attention_kinds()) check_heads(scenario.in_layer(mixer), found);
   check_software(scenario, found);
   check_ring(scenario, found);
+  std::ranges::move(tiling_conflicts(scenario), std::back_inserter(found));
   std::ranges::move(step_layout_conflicts(scenario), std::back_inserter(found));
   // Two kinds of layer may have the same fault.
   const auto repeats = std::ranges::unique(found, {}, &Conflict::message);

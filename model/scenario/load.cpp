@@ -109,6 +109,7 @@ class Loader {
   void keep_valid(const Entries& user) {
     for (const Entry& entry : user) {
       const Key* key = key_named(entry.key);
+      scenario_.tiling.asked_for |= table_of(entry.key) == "tiling";
       if (entry.key == "format") {
         check_format(entry);
       } else if (key == nullptr) {
@@ -284,7 +285,7 @@ class Loader {
 
   [[nodiscard]] bool plan_may_avoid(const Conflict& conflict) const {
     return layout_ == LayoutIs::open && std::ranges::any_of(conflict.keys, [&](std::string_view key) {
-             const bool searched = key.starts_with("ring.") || key == "ulysses.degree";
+             const bool searched = key.starts_with("ring.") || key == "ulysses.degree" || key == "tiling.degree";
              return key == "software.preset" || (searched && !scenario_.given.contains(key));
            });
   }

@@ -25,6 +25,9 @@ std::vector<Conflict> job_conflicts(const Scenario& scenario);
 // Why this layout cannot run that job, on that cluster and software.
 std::vector<Conflict> layout_conflicts(const Scenario& scenario);
 
+// The part of those that is about the `tiling` table.
+std::vector<Conflict> tiling_conflicts(const Scenario& scenario);
+
 // The part of each that is about the model outside self-attention.
 std::vector<Conflict> step_conflicts(const Scenario& scenario);
 std::vector<Conflict> step_layout_conflicts(const Scenario& scenario);

@@ -80,6 +80,7 @@ struct Software {
   bool gathers_then_loops = false;
   bool narrow_reduce_scatter = false;
   bool ungrouped_pairs = false;
+  bool runs_tilings = false;
   double elementwise_bytes = 0;
   double video_elementwise_bytes = 0;
   int layer_kernels = 0;
@@ -139,6 +140,23 @@ struct RingOptions {
   std::optional<Dtype> grad_dtype;  // the workload's when absent
 };
 
+enum class TilingObjective : std::uint8_t { time, traffic };
+enum class TilingSolver : std::uint8_t { search, ilp };
+enum class TilingOrder : std::uint8_t { list, ilp };
+
+struct TilingOptions {
+  int degree = 1;
+  TilingObjective objective = TilingObjective::time;
+  TilingSolver solver = TilingSolver::search;
+  TilingOrder order = TilingOrder::list;
+  std::optional<bool> fuse;  // where it pays, when absent
+  std::vector<int> grid;     // empty unless it is fixed
+  Seconds time_limit;
+  int steps = 0;
+  int seed = 0;
+  bool asked_for = false;  // the file or --set names a key of this table, if only as "auto"
+};
+
 struct Scenario {
   ModelShape model;
   Workload workload;
@@ -152,6 +170,7 @@ struct Scenario {
   Training training;
   UlyssesOptions ulysses;
   RingOptions ring;
+  TilingOptions tiling;
 
   std::shared_ptr<const ProfileTables> calibration;  // null without one
 
@@ -161,7 +180,9 @@ struct Scenario {
   // Sentences for the reader, about what may surprise in the way the layers combined.
   std::vector<std::string> notes;
 
-  [[nodiscard]] Count cp() const { return Count{ulysses.degree} * ring.degree; }
+  // The ranks that split the tokens between them once Ulysses has split the heads.
+  [[nodiscard]] int token_shards() const { return ring.degree * tiling.degree; }
+  [[nodiscard]] Count cp() const { return Count{ulysses.degree} * token_shards(); }
   // The groups of tp x cp GPUs. Saturated far above any cluster, so that gpus_used() cannot overflow.
   [[nodiscard]] Count replicas() const {
     return std::min<Count>(Count{parallel.dp} * parallel.cfg * parallel.pp, 1 << 22);

@@ -3,15 +3,12 @@
 #include <algorithm>
 
 namespace seqplan {
-namespace {
 
 int width_of(Role role, const Attention& attention) {
   if (role == Role::lse) return 1;
   const bool scores = role == Role::q || role == Role::k || role == Role::dq || role == Role::dk;
   return scores ? attention.head_dim : attention.v_head_dim;
 }
-
-}  // namespace
 
 ProgramBuilder::ProgramBuilder(const Attention& attention, int rank)
     : attention_(attention), program_{.rank = rank, .batch = attention.batch} {}

@@ -11,6 +11,9 @@
 
 namespace seqplan {
 
+// The elements in one vector of that role.
+int width_of(Role role, const Attention& attention);
+
 class ProgramBuilder {
  public:
   ProgramBuilder(const Attention& attention, int rank);

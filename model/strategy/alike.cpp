@@ -34,7 +34,7 @@ std::vector<int> ring_representatives(const Attention& attention, const Sharding
 
 RankGrid::RankGrid(const Scenario& scenario)
     : ulysses(scenario.ulysses.degree),
-      ring(scenario.ring.degree),
+      ring(scenario.token_shards()),
       inner(scenario.ring_in_force().inner.value_or(ring)),
       ulysses_first(scenario.parallel.placement == Placement::ulysses_first) {}
 

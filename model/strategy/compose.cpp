@@ -5,6 +5,7 @@
 #include "model/strategy/alike.hpp"
 #include "model/strategy/kernels.hpp"
 #include "model/strategy/ring.hpp"
+#include "model/strategy/tiled.hpp"
 #include "model/strategy/ulysses.hpp"
 
 namespace seqplan {
@@ -24,12 +25,15 @@ class Composer {
         ring_(scenario.ring_in_force()),
         software_(scenario.software),
         grid_(scenario),
-        sharding_(attention_, ring_.layout, ring_.degree, scenario.padded_seq_len()),
+        sharding_(attention_, ring_.layout, grid_.ring, scenario.padded_seq_len()),
+        tiling_(scenario.tiling.degree > 1 ? tiling_plans(scenario) : TilingPlans{}),
         chunks_(head_chunks(scenario)),
         reach_(drops_hops() ? Reach(attention_.mask, sharding_, grid_.inner) : Reach(ring_.degree, grid_.inner)) {}
 
   [[nodiscard]] const Attention& attention() const { return attention_; }
-  [[nodiscard]] RankClasses classes() const { return rank_classes(grid_, attention_, sharding_, ulysses_, ring_); }
+  [[nodiscard]] RankClasses classes() const {
+    return tiling_.forward ? RankClasses{} : rank_classes(grid_, attention_, sharding_, ulysses_, ring_);
+  }
 
   [[nodiscard]] Program program(int rank) const {
     ProgramBuilder program(attention_, rank);
@@ -69,11 +73,16 @@ class Composer {
 
  private:
   [[nodiscard]] bool drops_hops() const {
-    return software_.drops_hops && software_.gradient_route != GradientRoute::reverse &&
+    return !tiling_.forward && software_.drops_hops && software_.gradient_route != GradientRoute::reverse &&
            ring_.exchange == RingExchange::p2p && !positions_are_alike(attention_, sharding_);
   }
 
   [[nodiscard]] Strategy inner_attention(const Ring& ring) const {
+    if (tiling_.forward) {
+      return [this, &ring](ProgramBuilder& program, const Qkv& qkv) {
+        return tiled_attention(program, tiling_, ring.group, qkv);
+      };
+    }
     if (ring_.degree == 1) return local_attention;
     auto* strategy = pass_kv;
     if (ring_.exchange == RingExchange::all_gather) strategy = gather_kv;
@@ -87,6 +96,7 @@ class Composer {
   Software software_;
   RankGrid grid_;
   Sharding sharding_;
+  TilingPlans tiling_;
   std::vector<HeadChunk> chunks_;
   Reach reach_;
 };
@@ -107,8 +117,10 @@ ScheduleSize schedule_size(const Scenario& scenario) {
   const UlyssesOptions ulysses = scenario.ulysses_in_force();
   const RingOptions ring = scenario.ring_in_force();
   const Attention attention = scenario.attention();
+  const bool tiles = scenario.tiling.degree > 1;
   const Sharding sharding(attention, ring.layout, ring.degree, scenario.padded_seq_len());
-  const RankClasses classes = rank_classes(RankGrid(scenario), attention, sharding, ulysses, ring);
+  const RankClasses classes =
+      tiles ? RankClasses{} : rank_classes(RankGrid(scenario), attention, sharding, ulysses, ring);
   Count representatives = 0;
   for (int rank = 0; rank < scenario.cp(); ++rank) representatives += classes.representative_of(rank) == rank ? 1 : 0;
 
@@ -116,7 +128,9 @@ ScheduleSize schedule_size(const Scenario& scenario) {
   const bool only_gathers = ring.exchange == RingExchange::all_gather && !scenario.software.gathers_then_loops;
   const Count gathers =
       ceil_div(ceil_div(attention.kv_heads, ulysses.degree), ring.heads_per_gather.value_or(attention.kv_heads));
-  const Count inner = only_gathers ? gathers * (4 + ring.degree / 8) : Count{3} * ring.degree;
+  // A tiling has about as many as a ring, and more where it cuts its few shards into pieces.
+  const Count steps = tiles ? scenario.tiling.degree + 16 : ring.degree;
+  const Count inner = only_gathers ? gathers * (4 + ring.degree / 8) : 3 * steps;
   const Count exchanges = ulysses.exchange == UlyssesExchange::round_robin ? 1 + ulysses.degree : 2;
   const Count forward = head_chunk_count(scenario) * (inner + 4 * exchanges);
   const Count each = forward * (includes(attention.passes, Pass::backward) ? 3 : 1);

@@ -129,7 +129,7 @@ class MemoryCount {
              4;
     }
     const Scenario layer = scenario_.in_layer(kind.mixer);
-    Count tokens = ceil_div(workload.cached_tokens + workload.seq_len + workload.text_tokens, scenario_.ring.degree);
+    Count tokens = ceil_div(workload.cached_tokens + workload.seq_len + workload.text_tokens, scenario_.token_shards());
     tokens = std::min(tokens, layer.mask.window.value_or(tokens));
     // Every head needs the whole latent, so splitting the heads does not split it.
     const int width = model.kv_rank > 0 ? model.kv_rank + model.rope_dim

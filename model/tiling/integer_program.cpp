@@ -1,0 +1,81 @@
+#include "model/tiling/integer_program.hpp"
+
+#include <CbcModel.hpp>
+#include <CbcStrategy.hpp>
+#include <CoinPackedMatrix.hpp>
+#include <OsiClpSolverInterface.hpp>
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+
+namespace seqplan::tiling {
+
+IntegerProgram::Result IntegerProgram::solve(const Goal& goal) const {
+  // CBC's libraries keep some state in static variables.
+  static std::mutex one_at_a_time;
+  const std::scoped_lock lock(one_at_a_time);
+  const auto began = std::chrono::steady_clock::now();
+  const auto seconds_left = [&] {
+    return goal.time_limit.value() - std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  };
+
+  const auto count = static_cast<int>(variables_.size());
+  std::vector<int> row_of;
+  std::vector<int> column_of;
+  std::vector<double> factors;
+  std::vector<double> row_least;
+  std::vector<double> row_most;
+  for (const Row& row : rows_) {
+    for (const Term& term : row.sum) {
+      row_of.push_back(static_cast<int>(row_least.size()));
+      column_of.push_back(term.variable);
+      factors.push_back(term.factor);
+    }
+    row_least.push_back(row.least);
+    row_most.push_back(row.is_equation ? row.least : COIN_DBL_MAX);
+  }
+  CoinPackedMatrix matrix(true, row_of.data(), column_of.data(), factors.data(), static_cast<int>(factors.size()));
+  matrix.setDimensions(static_cast<int>(rows_.size()), count);
+
+  OsiClpSolverInterface relaxation;
+  relaxation.messageHandler()->setLogLevel(0);
+  relaxation.loadProblem(matrix, nullptr, nullptr, nullptr, row_least.data(), row_most.data());
+  relaxation.setObjCoeff(goal.variable, 1);
+  std::vector<double> start;
+  for (int index = 0; index < count; ++index) {
+    relaxation.setColBounds(index, variables_[index].least, variables_[index].most);
+    if (variables_[index].is_integer) relaxation.setInteger(index);
+    start.push_back(variables_[index].start);
+  }
+
+  // CBC's own limit does not cover the first relaxation. Later ones must finish, or it would take them for infeasible.
+  const double least = variables_[goal.variable].least;
+  relaxation.getModelPtr()->setMaximumWallSeconds(std::max(seconds_left(), 1e-6));
+  relaxation.initialSolve();
+  relaxation.getModelPtr()->setMaximumWallSeconds(-1);
+  if (!relaxation.isProvenOptimal() || seconds_left() <= 0) return {.bound = least, .timed_out = true};
+  const double relaxed = relaxation.getObjValue();
+
+  CbcModel model(relaxation);
+  model.setLogLevel(0);
+  model.setUseElapsedTime(true);
+  model.setMaximumSeconds(seconds_left());
+  model.setCutoffIncrement(goal.least_gain);
+  CbcStrategyDefault cuts_and_heuristics;
+  model.setStrategy(cuts_and_heuristics);
+  if (goal.has_start) {
+    model.setBestSolution(start.data(), count, start[goal.variable]);
+    model.setCutoff(start[goal.variable] - goal.least_gain);
+  }
+  model.branchAndBound();
+
+  // Without a finished search, only the open nodes' bound is proved.
+  Result result{.timed_out = model.status() != 0};
+  if (const double* best = model.bestSolution()) result.values.assign(best, best + count);
+  const double found = result.values.empty() ? relaxed : result.values[goal.variable];
+  const double open = model.getBestPossibleObjValue();
+  result.bound = result.timed_out ? (open < found ? std::max(open, relaxed) : relaxed) : found;
+  return result;
+}
+
+}  // namespace seqplan::tiling

@@ -1,0 +1,60 @@
+// Puts the tasks of all ranks in one order. Each rank's program is its part of that order, so none can deadlock.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "model/tiling/task_graph.hpp"
+
+namespace seqplan::tiling {
+
+// What one rank sends to another in a round.
+struct Parcel {
+  int from = 0;
+  int to = 0;
+  std::vector<int> transfers;
+  Bytes bytes;
+  int messages = 0;
+  Seconds time;  // beside the round's other parcels
+};
+
+// One exchange on each rank that takes part: a channel runs one at a time, so this is how it sends and receives at
+// once.
+struct Round {
+  bool between_nodes = false;
+  std::vector<Parcel> parcels;
+};
+
+// A round, or the index of a kernel's or fold's task.
+using Step = std::variant<int, Round>;
+
+struct Order {
+  std::vector<Step> steps;
+  Seconds time;  // an estimate, to choose between orders and plans
+};
+
+// For each task.
+struct Guide {
+  std::vector<double> urgency;   // of those that are ready, the most urgent goes first
+  std::vector<Seconds> release;  // it starts no sooner
+};
+
+// List scheduling on each rank's compute stream, each node's fabric and the network.
+Order list_schedule(const TaskGraph& graph, const Guide& guide, Prices& prices);
+
+// When the steps would end if each rank issued them as a program.
+Seconds replay(const TaskGraph& graph, const std::vector<Step>& steps, const Prices& prices);
+
+// The best of a few list schedules.
+Order order_by_list(const Blocks& blocks, const TaskGraph& graph, Prices& prices);
+
+struct ExactOrder {
+  Order order;  // no worse than the start
+  bool timed_out = false;
+};
+
+// The integer program, in which each rank has a stream to compute on, and on each channel one to send and one to
+// receive.
+ExactOrder order_exactly(const TaskGraph& graph, const Order& start, Prices& prices, Seconds time_limit);
+
+}  // namespace seqplan::tiling

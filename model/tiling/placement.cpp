@@ -1,0 +1,163 @@
+#include "model/tiling/placement.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "model/tiling/starts.hpp"
+
+namespace seqplan::tiling {
+namespace {
+
+using Hubs = std::map<std::pair<int, int>, int>;
+
+template <class HomeOf>
+std::vector<Problem::Chunk> chunks_at(const Blocks& blocks, const Prices& prices, const HomeOf& home_of) {
+  std::vector<Problem::Chunk> chunks;
+  for (const Chunk& chunk : blocks.chunks) {
+    const auto bytes = [&](Way way) { return real(prices.bytes(chunk.side, way, chunk.rows.size()).value()); };
+    chunks.push_back({home_of(static_cast<int>(chunks.size())), bytes(Way::out), bytes(Way::home)});
+  }
+  return chunks;
+}
+
+// Deals each node's foreign chunks out to its ranks by their bytes. If `units` are ranks, a hub is one that uses its
+// chunk, and stays as in `hubs` where it can. Otherwise they are nodes.
+Hubs dealt_hubs(const Blocks& blocks, const Prices& prices, const Assignment& units, bool are_ranks, Hubs hubs = {}) {
+  std::map<std::pair<int, int>, std::set<int>> choices;
+  for (std::size_t block = 0; block < units.size(); ++block) {
+    const int node = are_ranks ? prices.node_of(units[block]) : units[block];
+    const Range ranks = are_ranks ? Range{units[block], units[block] + 1} : prices.nodes()[node];
+    for (const int chunk : blocks.blocks[block].chunks) {
+      if (prices.node_of(blocks.chunks[chunk].owner) == node) continue;
+      for (Count rank = ranks.begin; rank < ranks.end; ++rank) choices[{chunk, node}].insert(static_cast<int>(rank));
+    }
+  }
+  std::erase_if(hubs, [&](const auto& hub) { return !choices.at(hub.first).contains(hub.second); });
+
+  std::vector<Bytes> loads(prices.ranks());
+  const auto load = [&](int index, int rank) {
+    const Chunk& chunk = blocks.chunks[index];
+    loads[rank] += prices.bytes(chunk.side, Way::out, chunk.rows.size());
+  };
+  for (const auto& [visit, rank] : hubs) load(visit.first, rank);
+  for (const auto& [visit, ranks] : choices) {
+    if (hubs.contains(visit)) continue;
+    hubs[visit] = *std::ranges::min_element(ranks, {}, [&](int rank) { return loads[rank]; });
+    load(visit.first, hubs[visit]);
+  }
+  return hubs;
+}
+
+class Hierarchy {
+ public:
+  Hierarchy(const Blocks& blocks, Prices& prices, const Solver& solve)
+      : blocks_(blocks), prices_(prices), solve_(solve), placement_{.rank_of = Assignment(blocks.blocks.size())} {
+    // A rank's blocks may be fused, so work is priced at the rate of a kernel over whole shards.
+    std::array<Count, 2> shard{};
+    for (const Chunk& chunk : blocks.chunks) shard.at(chunk.side) = chunk.rows.end;
+    seconds_per_pair_ = prices.attention(shard[0], {plain_tile(shard[0], shard[1], false)}).time.value() /
+                        (real(shard[0]) * real(shard[1]));
+  }
+
+  Placement place() && {
+    const int nodes = static_cast<int>(prices_.nodes().size());
+    const bool has_gpu_level = nodes < prices_.ranks();
+    const double node_share = has_gpu_level ? 0.5 : 1;
+    const Assignment node_of = nodes > 1 ? place_on_nodes(node_share) : Assignment(blocks_.blocks.size());
+    placement_.hubs = dealt_hubs(blocks_, prices_, node_of, false);
+
+    Level gpus{.units = Level::Units::gpus};
+    for (int node = 0; node < nodes; ++node) place_on_gpus(node, node_of, nodes > 1 ? 0.5 / nodes : 1, gpus);
+    if (has_gpu_level) placement_.levels.push_back(gpus);
+    placement_.hubs = dealt_hubs(blocks_, prices_, placement_.rank_of, true, placement_.hubs);
+    return std::move(placement_);
+  }
+
+ private:
+  [[nodiscard]] Problem::Block work_in(const Block& block) const {
+    return {block.chunks, real(block.pairs) * seconds_per_pair_};
+  }
+
+  // What a chunk of keys gets, its latency included.
+  double rate_between(Count from, Count to) {
+    const Bytes bytes = prices_.bytes(key_side, Way::out, blocks_.chunks.back().rows.size());
+    return real(bytes.value()) / prices_.time_alone(static_cast<int>(from), static_cast<int>(to), bytes, 2).value();
+  }
+
+  Assignment place_on_nodes(double share) {
+    const std::vector<Range>& nodes = prices_.nodes();
+    Problem problem{
+        .chunks = chunks_at(blocks_, prices_, [&](int chunk) { return prices_.node_of(blocks_.chunks[chunk].owner); })};
+    for (int node = 0; node < std::ssize(nodes); ++node) {
+      const double rate = rate_between(nodes[node].begin, nodes[(node + nodes.size() / 2) % nodes.size()].begin);
+      problem.units.push_back({real(nodes[node].size()), rate * prices_.nics_in(node)});
+    }
+    for (const Block& block : blocks_.blocks) problem.blocks.push_back(work_in(block));
+    Solution solution = solve_(problem, share);
+    placement_.levels.push_back({Level::Units::nodes, solution.cost, solution.bound, solution.timed_out});
+    return std::move(solution.assignment);
+  }
+
+  void place_on_gpus(int node, const Assignment& node_of, double share, Level& level) {
+    const Range ranks = prices_.nodes()[node];
+    const auto first = static_cast<int>(ranks.begin);
+    const auto home_of = [&](int chunk) {
+      const auto hub = placement_.hubs.find({chunk, node});
+      const int rank = hub != placement_.hubs.end() ? hub->second : blocks_.chunks[chunk].owner;
+      return ranks.contains(rank) ? rank - first : 0;  // the node has no block of the others
+    };
+    const double links = prices_.is_mesh() ? real(ranks.size() - 1) : 1;
+    const double rate = ranks.size() > 1 ? links * rate_between(first, ranks.end - 1) : 1;
+    Problem problem{.units = std::vector<Problem::Unit>(ranks.size(), {1, rate}),
+                    .chunks = chunks_at(blocks_, prices_, home_of)};
+    for (std::size_t block = 0; block < node_of.size(); ++block) {
+      if (node_of[block] == node) problem.blocks.push_back(work_in(blocks_.blocks[block]));
+    }
+    const Solution solution = solve_(problem, share);
+    auto unit = solution.assignment.begin();
+    for (std::size_t block = 0; block < node_of.size(); ++block) {
+      if (node_of[block] == node) placement_.rank_of[block] = first + *unit++;
+    }
+    level.cost = std::max(level.cost, solution.cost);
+    level.bound = std::max(level.bound, solution.bound);
+    level.timed_out |= solution.timed_out;
+  }
+
+  const Blocks& blocks_;
+  Prices& prices_;
+  const Solver& solve_;
+  Placement placement_;
+  double seconds_per_pair_ = 0;
+};
+
+}  // namespace
+
+Placement place_for_time(const Blocks& blocks, Prices& prices, const Solver& solve) {
+  return Hierarchy(blocks, prices, solve).place();
+}
+
+Problem traffic_problem(const Blocks& blocks, const Prices& prices) {
+  Problem problem{.units = std::vector<Problem::Unit>(prices.ranks()),
+                  .chunks = chunks_at(blocks, prices, [&](int chunk) { return blocks.chunks[chunk].owner; }),
+                  .most_work = real(ceil_div(std::ssize(blocks.blocks), prices.ranks()))};
+  for (const Block& block : blocks.blocks) problem.blocks.push_back({block.chunks, 1});
+  return problem;
+}
+
+Placement place_for_traffic(const Blocks& blocks, const Prices& prices, const Solver& solve) {
+  Solution solution = solve(traffic_problem(blocks, prices), 1);
+  return {.rank_of = std::move(solution.assignment),
+          .levels = {{Level::Units::gpus, solution.cost, solution.bound, solution.timed_out}}};
+}
+
+Placement place_in_grid(const Blocks& blocks, const Prices& prices, int query_shards) {
+  Placement placement;
+  for (const auto& [chunks, pairs] : blocks.blocks) {
+    placement.rank_of.push_back(
+        unit_in_grid(blocks.chunks[chunks[0]].owner, blocks.chunks[chunks[1]].owner, query_shards));
+  }
+  placement.hubs = dealt_hubs(blocks, prices, placement.rank_of, true);
+  return placement;
+}
+
+}  // namespace seqplan::tiling

@@ -1,0 +1,161 @@
+#include "model/tiling/planner.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/base/text.hpp"
+
+namespace seqplan::tiling {
+namespace {
+
+// Shards are halved again and again while the plan stays quick to make, and gains at least this much.
+constexpr int most_pieces = 8;
+constexpr Count most_fine_chunks = 512;
+constexpr Count most_fine_blocks = 4096;
+constexpr double least_gain_from_halving = 0.01;
+
+// The search's steps are shared between about this many sizes of block.
+constexpr double sizes_tried = 3;
+
+class Planner {
+ public:
+  Planner(const Job& job, const TilingOptions& options, Prices& prices)
+      : job_(job), options_(options), prices_(prices) {}
+
+  Plan plan() && {
+    if (options_.order == TilingOrder::ilp && prices_.ranks() > most_ordered_ranks) {
+      throw TooLarge(fmt::format(R"(tiling.order: the integer program orders at most {} GPUs, not {}; use "list")",
+                                 most_ordered_ranks, prices_.ranks()));
+    }
+    if (!options_.grid.empty()) {
+      const Blocks blocks = cut_evenly(job_, 1);
+      consider(blocks, place_in_grid(blocks, prices_, options_.grid.front()));
+    } else if (options_.objective == TilingObjective::traffic) {
+      const Blocks blocks = cut_as_masked(job_);
+      refuse_if_too_large(blocks);
+      consider(blocks, place_for_traffic(blocks, prices_, solver(1, options_.solver)));
+    } else {
+      choose_block_size();
+    }
+    if (options_.order == TilingOrder::ilp) reorder();
+    best_->nodes = prices_.nodes();
+    return std::move(*best_);
+  }
+
+ private:
+  [[nodiscard]] Solver solver(double effort, TilingSolver kind) const {
+    return [=, this](const Problem& problem, double share) {
+      const Solution found =
+          solve_by_search(problem, static_cast<Count>(options_.steps * effort * share), options_.seed);
+      return kind == TilingSolver::ilp ? solve_exactly(problem, found, options_.time_limit * share) : found;
+    };
+  }
+
+  // Any node may be given all the blocks.
+  [[nodiscard]] Count ilp_units() const {
+    if (options_.objective == TilingObjective::traffic) return prices_.ranks();
+    return std::max(std::ssize(prices_.nodes()), std::ranges::max(prices_.nodes(), {}, &Range::size).size());
+  }
+
+  [[nodiscard]] bool is_too_large(const Blocks& blocks) const {
+    return options_.solver == TilingSolver::ilp && std::ssize(blocks.blocks) * ilp_units() > most_ilp_choices;
+  }
+
+  void refuse_if_too_large(const Blocks& blocks) const {
+    if (!is_too_large(blocks)) return;
+    throw TooLarge(fmt::format(
+        R"(tiling.solver: the integer program takes at most {} blocks x nodes or GPUs, and this tiling has {} x {}; )"
+        R"(use "search", or a lower tiling.degree)",
+        with_commas(most_ilp_choices), with_commas(std::ssize(blocks.blocks)), ilp_units()));
+  }
+
+  void choose_block_size() {
+    for (int pieces = 1; pieces <= most_pieces; pieces *= 2) {
+      if (pieces > 1 && Count{prices_.ranks()} * pieces > most_fine_chunks) break;
+      const Blocks blocks = cut_evenly(job_, pieces);
+      if (pieces == 1) refuse_if_too_large(blocks);
+      if (pieces > 1 && (std::ssize(blocks.blocks) > most_fine_blocks || is_too_large(blocks))) break;
+      const Seconds before = best_ ? best_->order.time : Seconds();
+      consider(blocks, place_for_time(blocks, prices_, solver(1 / sizes_tried, TilingSolver::search)));
+      if (pieces > 1 && best_->order.time >= before * (1 - least_gain_from_halving)) break;
+    }
+    if (options_.solver == TilingSolver::search) return;
+    const Blocks blocks = std::exchange(best_, {})->blocks;
+    consider(blocks, place_for_time(blocks, prices_, solver(1 / sizes_tried, TilingSolver::ilp)));
+  }
+
+  [[nodiscard]] std::vector<Fusion> fusions() const {
+    using enum Span;
+    if (options_.fuse) return {*options_.fuse ? Fusion{{all, all}, false} : Fusion{{one_chunk, one_chunk}}};
+    return {{{one_shard, one_shard}},     {{one_shard, equally_far}}, {{equally_far, one_shard}},
+            {{equally_far, equally_far}}, {{all, all}, false},        {{one_chunk, one_chunk}}};
+  }
+
+  // Tries the placement with each fusion. The first also decides whether detours to other NICs pay.
+  void consider(const Blocks& blocks, const Placement& placement) {
+    std::vector<Nics> routings{Nics::own};
+    if (!placement.hubs.empty()) routings.push_back(Nics::all);
+    std::vector<std::vector<Kernel>> tried;
+    for (const Fusion fusion : fusions()) {
+      std::vector<Kernel> kernels = fuse(job_.attention.mask, blocks, placement.rank_of, prices_, fusion);
+      const auto is_same = [&](const std::vector<Kernel>& others) {
+        return std::ranges::equal(kernels, others, {}, &Kernel::bundles, &Kernel::bundles);
+      };
+      if (std::ranges::any_of(tried, is_same)) continue;
+      std::vector<Seconds> times;
+      for (const Nics nics : routings) {
+        TaskGraph graph = task_graph(blocks, kernels, journeys_of(blocks, placement, prices_, nics), prices_);
+        Order order = order_by_list(blocks, graph, prices_);
+        times.push_back(order.time);
+        offer({blocks, placement, std::move(graph), std::move(order)});
+      }
+      routings = {routings[std::ranges::min_element(times) - times.begin()]};
+      tried.push_back(std::move(kernels));
+    }
+  }
+
+  void offer(Plan plan) {
+    const auto beats = [&](const std::optional<Plan>& other) {
+      return !other || plan.order.time < other->order.time * (1 - cost_tolerance);
+    };
+    fewest_tasks_ = std::min(plan.tasks(), fewest_tasks_.value_or(plan.tasks()));
+    if (options_.order == TilingOrder::ilp && plan.tasks() <= most_ordered_tasks && beats(best_small_))
+      best_small_ = plan;
+    if (beats(best_)) best_ = std::move(plan);
+  }
+
+  // The best plan may have too many tasks. Then the best of the smaller ones gets its chance to overtake it.
+  void reorder() {
+    if (!best_small_) {
+      throw TooLarge(fmt::format(
+          R"(tiling.order: the integer program orders at most {} kernels and transfers, and this tiling has {}; use )"
+          R"("list", or a lower tiling.degree)",
+          most_ordered_tasks, with_commas(*fewest_tasks_)));
+    }
+    Plan plan = best_->tasks() <= most_ordered_tasks ? *best_ : std::move(*best_small_);
+    ExactOrder exact = order_exactly(plan.graph, plan.order, prices_, options_.time_limit);
+    const Seconds listed = best_->order.time;
+    const bool gains = exact.order.time < listed;
+    if (gains) {
+      plan.order = std::move(exact.order);
+      best_ = std::move(plan);
+    }
+    best_->reordering = {gains ? 1 - best_->order.time / listed : 0, exact.timed_out};
+  }
+
+  const Job& job_;
+  const TilingOptions& options_;
+  Prices& prices_;
+  std::optional<Plan> best_;
+  std::optional<Plan> best_small_;
+  std::optional<Count> fewest_tasks_;
+};
+
+}  // namespace
+
+Plan make_plan(const Job& job, const TilingOptions& options, Prices& prices) {
+  return Planner(job, options, prices).plan();
+}
+
+}  // namespace seqplan::tiling

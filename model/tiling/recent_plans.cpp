@@ -1,0 +1,80 @@
+#include <algorithm>
+#include <deque>
+#include <mutex>
+
+#include "model/tiling/planner.hpp"
+
+namespace seqplan::tiling {
+namespace {
+
+// Enough for both passes of every layout that `plan` lists.
+constexpr std::size_t most_remembered = 64;
+
+// Everything that makes a plan correct is here exactly. The prices, which only make it good, are here as samples.
+struct Request {
+  std::vector<Count> shape;
+  std::vector<BlockTable> tables;
+  std::array<std::vector<Tokens>, 2> shards;
+  std::vector<double> prices;
+
+  bool operator==(const Request&) const = default;
+};
+
+template <class... Values>
+void append(std::vector<Count>& shape, Values... values) {
+  (shape.push_back(static_cast<Count>(values)), ...);
+}
+
+std::vector<double> samples_of(const Job& job, Prices& prices) {
+  std::vector<double> samples{prices.host_time(1, 0).value(), prices.host_time(0, 1).value()};
+  const Count shard = job.shards[key_side].front().size();
+  for (const Count rows : {Count{1}, ceil_div(shard, 8), shard, 8 * shard}) {
+    for (const bool causal : {false, true}) {
+      const KernelCost cost = prices.attention(rows, {plain_tile(rows, rows, causal)});
+      samples.insert(samples.end(), {cost.time.value(), cost.slowdown});
+    }
+    samples.push_back(prices.folding(query_side, rows).value());
+    for (int rank = 1; rank < prices.ranks(); ++rank) {
+      const Flow flow = prices.flow(0, rank, prices.bytes(key_side, Way::out, rows), 2);
+      samples.insert(samples.end(), {flow.latency.value(), flow.bytes});
+      for (const LinkId link : flow.route.links) samples.push_back(prices.capacities()[link].value());
+    }
+  }
+  return samples;
+}
+
+Request request_of(const Job& job, const TilingOptions& options, Pass pass, Prices& prices) {
+  const Attention& attention = job.attention;
+  const Mask& mask = attention.mask;
+  Request request{mask.document_ends, mask.tables, job.shards, samples_of(job, prices)};
+  request.prices.push_back(options.time_limit.value());
+  append(request.shape, mask.length, mask.text_tokens, mask.causal, mask.window.value_or(0));
+  append(request.shape, pass, attention.batch, attention.heads, attention.kv_heads, attention.head_dim,
+         attention.v_head_dim, attention.dtype);
+  append(request.shape, options.objective, options.solver, options.order, options.fuse.has_value(),
+         options.fuse.value_or(false), options.grid.empty() ? 0 : options.grid.front(), options.steps, options.seed);
+  append(request.shape, prices.is_mesh());
+  for (int rank = 0; rank < prices.ranks(); ++rank) append(request.shape, prices.node_of(rank), prices.nic_of(rank));
+  return request;
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> plan_for(const Scenario& scenario, const Job& job, Pass pass) {
+  using Entry = std::pair<Request, std::shared_ptr<const Plan>>;
+  static std::mutex one_planner;
+  static std::deque<Entry> recent;
+
+  Prices prices(scenario, job, pass);
+  Request request = request_of(job, scenario.tiling, pass, prices);
+  const std::scoped_lock lock(one_planner);
+  if (const auto known = std::ranges::find(recent, request, &Entry::first); known != recent.end()) {
+    std::rotate(recent.begin(), known, known + 1);
+  } else {
+    recent.emplace_front(std::move(request), std::make_shared<const Plan>(make_plan(job, scenario.tiling, prices)));
+    if (recent.size() > most_remembered) recent.pop_back();
+  }
+  return recent.front().second;
+}
+
+}  // namespace seqplan::tiling

@@ -1,0 +1,121 @@
+#include "model/tiling/routes.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+namespace seqplan::tiling {
+namespace {
+
+// A detour costs a hop inside the node, so a NIC may carry this much more than its even share before one is made.
+constexpr double nic_allowance = 1.25;
+
+std::vector<Journey> outward_journeys(const Blocks& blocks, const Placement& placement, const Prices& prices) {
+  std::vector<Journey> journeys;
+  const auto add = [&](int chunk, int from, int to) {
+    if (from != to) journeys.push_back({chunk, Way::out, from, to});
+  };
+  for (const auto& [visit, hub] : placement.hubs) add(visit.first, blocks.chunks[visit.first].owner, hub);
+  std::set<std::pair<int, int>> uses;
+  for (std::size_t block = 0; block < blocks.blocks.size(); ++block) {
+    for (const int chunk : blocks.blocks[block].chunks) uses.insert({chunk, placement.rank_of[block]});
+  }
+  for (const auto& [chunk, user] : uses) {
+    const auto hub = placement.hubs.find({chunk, prices.node_of(user)});
+    add(chunk, hub != placement.hubs.end() ? hub->second : blocks.chunks[chunk].owner, user);
+  }
+  return journeys;
+}
+
+// The NICs of all nodes, in one direction.
+class NicLoads {
+ public:
+  explicit NicLoads(const Prices& prices) : prices_(prices), totals_(prices.nodes().size()) {}
+
+  void expect(int rank, Bytes bytes) { totals_[prices_.node_of(rank)] += bytes; }
+  [[nodiscard]] int nics_beside(int rank) const { return prices_.nics_in(prices_.node_of(rank)); }
+  [[nodiscard]] double even_share(int rank) const {
+    return real(totals_[prices_.node_of(rank)].value()) / nics_beside(rank);
+  }
+
+  bool take_own(int rank, Bytes bytes) {
+    Bytes& load = loads_[prices_.nic_of(rank)];
+    if (load > Bytes() && real((load + bytes).value()) > even_share(rank) * nic_allowance) return false;
+    load += bytes;
+    return true;
+  }
+
+  // Returns the rank whose NIC it is.
+  int take_emptiest(int rank, Bytes bytes) {
+    const Range node = prices_.nodes()[prices_.node_of(rank)];
+    int best = rank;
+    for (auto other = static_cast<int>(node.begin); other < node.end; ++other) {
+      if (loads_[prices_.nic_of(other)] < loads_[prices_.nic_of(best)]) best = other;
+    }
+    loads_[prices_.nic_of(best)] += bytes;
+    return best;
+  }
+
+ private:
+  const Prices& prices_;
+  std::vector<Bytes> totals_;
+  std::map<int, Bytes> loads_;
+};
+
+// `crossings` all go the same way. One that is more than a NIC's share is cut into stripes.
+void spread_over_nics(const std::vector<Journey*>& crossings, const Blocks& blocks, const Prices& prices) {
+  const auto bytes_of = [&](const Journey& journey, Range rows) {
+    return prices.bytes(blocks.chunks[journey.chunk].side, journey.way, rows.size());
+  };
+  NicLoads leaving(prices);
+  NicLoads entering(prices);
+  for (const Journey* journey : crossings) {
+    leaving.expect(journey->from, bytes_of(*journey, journey->paths.front().rows));
+    entering.expect(journey->to, bytes_of(*journey, journey->paths.front().rows));
+  }
+  // Every rank first fills its own NIC, so that detours go only where there is room.
+  constexpr int undecided = -1;
+  for (Journey* journey : crossings) {
+    const Range whole = journey->paths.front().rows;
+    const double share = std::max(leaving.even_share(journey->from), entering.even_share(journey->to));
+    const Count stripes =
+        std::clamp<Count>(std::llround(real(bytes_of(*journey, whole).value()) / share), 1, whole.size());
+    journey->paths.clear();
+    for (Count stripe = 0; stripe < stripes; ++stripe) {
+      const Range rows = part_of(whole, stripe, stripes);
+      const int exit = leaving.take_own(journey->from, bytes_of(*journey, rows)) ? journey->from : undecided;
+      const int entry = entering.take_own(journey->to, bytes_of(*journey, rows)) ? journey->to : undecided;
+      journey->paths.push_back({rows, {journey->from, exit, entry, journey->to}});
+    }
+  }
+  for (Journey* journey : crossings) {
+    for (auto& [rows, ranks] : journey->paths) {
+      if (ranks[1] == undecided) ranks[1] = leaving.take_emptiest(journey->from, bytes_of(*journey, rows));
+      if (ranks[2] == undecided) ranks[2] = entering.take_emptiest(journey->to, bytes_of(*journey, rows));
+      ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Journey> journeys_of(const Blocks& blocks, const Placement& placement, const Prices& prices, Nics nics) {
+  std::vector<Journey> journeys = outward_journeys(blocks, placement, prices);
+  for (std::size_t index = journeys.size(); index-- > 0;) {
+    const Journey out = journeys[index];
+    if (prices.tensors(blocks.chunks[out.chunk].side, Way::home) > 0)
+      journeys.push_back({out.chunk, Way::home, out.to, out.from});
+  }
+  // The two ways are busy at different times, so each is spread on its own.
+  std::map<Way, std::vector<Journey*>> crossings;
+  for (Journey& journey : journeys) {
+    journey.paths = {{{0, blocks.chunks[journey.chunk].rows.size()}, {journey.from, journey.to}}};
+    if (nics == Nics::all && prices.node_of(journey.from) != prices.node_of(journey.to))
+      crossings[journey.way].push_back(&journey);
+  }
+  for (const auto& [way, some] : crossings) spread_over_nics(some, blocks, prices);
+  return journeys;
+}
+
+}  // namespace seqplan::tiling

@@ -1,0 +1,27 @@
+// Where the search starts from: plain tilings, and the same problem with fewer and larger blocks.
+#pragma once
+
+#include <vector>
+
+#include "model/tiling/assignment.hpp"
+
+namespace seqplan::tiling {
+
+// In a grid, groups of `query_shards` neighbouring units pool their queries, and split the keys between them.
+constexpr int unit_in_grid(int query_home, int key_home, int query_shards) {
+  return query_home - query_home % query_shards + key_home % query_shards;
+}
+
+// Every grid, and runs of equal work row by row and column by column. With blocks of equal work, those runs keep to
+// any `most_work` that can be kept to.
+std::vector<Assignment> plain_tilings(const Problem& problem);
+
+struct Coarsened {
+  Problem problem;
+  std::vector<int> block_of;  // for each block of the finer problem
+};
+
+// Joins pairs of chunks that have the same side and home.
+Coarsened coarsen(const Problem& fine);
+
+}  // namespace seqplan::tiling
