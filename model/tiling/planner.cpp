@@ -9,11 +9,11 @@
 namespace seqplan::tiling {
 namespace {
 
-// Shards are halved again and again while the plan stays quick to make, and gains at least this much.
+// Shards are halved again and again while the plan stays quick to make, until its time is near enough to the bound.
 constexpr int most_pieces = 8;
 constexpr Count most_fine_chunks = 512;
 constexpr Count most_fine_blocks = 4096;
-constexpr double least_gain_from_halving = 0.01;
+constexpr double near_enough = 1.05;
 
 // The search's steps are shared between about this many sizes of block.
 constexpr double sizes_tried = 3;
@@ -76,9 +76,9 @@ class Planner {
       const Blocks blocks = cut_evenly(job_, pieces);
       if (pieces == 1) refuse_if_too_large(blocks);
       if (pieces > 1 && (std::ssize(blocks.blocks) > most_fine_blocks || is_too_large(blocks))) break;
-      const Seconds before = best_ ? best_->order.time : Seconds();
-      consider(blocks, place_for_time(blocks, prices_, solver(1 / sizes_tried, TilingSolver::search)));
-      if (pieces > 1 && best_->order.time >= before * (1 - least_gain_from_halving)) break;
+      const Placement placement = place_for_time(blocks, prices_, solver(1 / sizes_tried, TilingSolver::search));
+      consider(blocks, placement);
+      if (best_->order.time.value() <= std::ranges::max(placement.levels, {}, &Level::bound).bound * near_enough) break;
     }
     if (options_.solver == TilingSolver::search) return;
     const Blocks blocks = std::exchange(best_, {})->blocks;
@@ -92,10 +92,12 @@ class Planner {
             {{equally_far, equally_far}}, {{all, all}, false},        {{one_chunk, one_chunk}}};
   }
 
-  // Tries the placement with each fusion. The first also decides whether detours to other NICs pay.
+  // Tries the placement with each fusion. The first also decides which detours pay.
   void consider(const Blocks& blocks, const Placement& placement) {
-    std::vector<Nics> routings{Nics::own};
-    if (!placement.hubs.empty()) routings.push_back(Nics::all);
+    std::vector<Routing> routings{Routing::direct};
+    if (!placement.hubs.empty()) routings.push_back(Routing::over_all_nics);
+    if (options_.grid.empty() && options_.objective == TilingObjective::time)
+      routings.push_back(Routing::through_users);
     std::vector<std::vector<Kernel>> tried;
     for (const Fusion fusion : fusions()) {
       std::vector<Kernel> kernels = fuse(job_.attention.mask, blocks, placement.rank_of, prices_, fusion);
@@ -104,8 +106,8 @@ class Planner {
       };
       if (std::ranges::any_of(tried, is_same)) continue;
       std::vector<Seconds> times;
-      for (const Nics nics : routings) {
-        TaskGraph graph = task_graph(blocks, kernels, journeys_of(blocks, placement, prices_, nics), prices_);
+      for (const Routing routing : routings) {
+        TaskGraph graph = task_graph(blocks, kernels, journeys_of(blocks, placement, prices_, routing), prices_);
         Order order = order_by_list(blocks, graph, prices_);
         times.push_back(order.time);
         offer({blocks, placement, std::move(graph), std::move(order)});

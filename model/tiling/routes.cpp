@@ -8,23 +8,57 @@
 namespace seqplan::tiling {
 namespace {
 
-// A detour costs a hop inside the node, so a NIC may carry this much more than its even share before one is made.
-constexpr double nic_allowance = 1.25;
+// A detour costs a hop, so a link may carry this much more than its even share before one is made.
+constexpr double allowance = 1.25;
 
-std::vector<Journey> outward_journeys(const Blocks& blocks, const Placement& placement, const Prices& prices) {
-  std::vector<Journey> journeys;
-  const auto add = [&](int chunk, int from, int to) {
-    if (from != to) journeys.push_back({chunk, Way::out, from, to});
+// `inside` holds one journey for each user, from its chunk's owner or hub. Those of a busy rank start elsewhere
+// instead.
+void pass_through_users(std::vector<Journey>& inside, const Blocks& blocks, const Prices& prices) {
+  const auto bytes_of = [&](const Journey& journey) {
+    const Chunk& chunk = blocks.chunks[journey.chunk];
+    return real(prices.bytes(chunk.side, Way::out, chunk.rows.size()).value());
   };
-  for (const auto& [visit, hub] : placement.hubs) add(visit.first, blocks.chunks[visit.first].owner, hub);
+  std::vector<double> even_share(prices.nodes().size());
+  std::vector<double> sent(prices.ranks());
+  for (const Journey& journey : inside) {
+    const int node = prices.node_of(journey.from);
+    even_share[node] += bytes_of(journey) / real(prices.nodes()[node].size());
+    sent[journey.from] += bytes_of(journey);
+  }
+  std::map<std::pair<int, int>, std::vector<int>> holders;  // by chunk and node
+  for (Journey& journey : inside) {
+    const int node = prices.node_of(journey.from);
+    std::vector<int>& earlier = holders[{journey.chunk, node}];
+    const auto idlest = std::ranges::min_element(earlier, {}, [&](int rank) { return sent[rank]; });
+    if (idlest != earlier.end() && sent[journey.from] > even_share[node] * allowance &&
+        sent[*idlest] + bytes_of(journey) < sent[journey.from]) {
+      sent[journey.from] -= bytes_of(journey);
+      journey.from = *idlest;
+      sent[journey.from] += bytes_of(journey);
+    }
+    earlier.push_back(journey.to);
+  }
+}
+
+std::vector<Journey> outward_journeys(const Blocks& blocks, const Placement& placement, const Prices& prices,
+                                      Routing routing) {
   std::set<std::pair<int, int>> uses;
   for (std::size_t block = 0; block < blocks.blocks.size(); ++block) {
     for (const int chunk : blocks.blocks[block].chunks) uses.insert({chunk, placement.rank_of[block]});
   }
+  std::vector<Journey> to_users;
   for (const auto& [chunk, user] : uses) {
     const auto hub = placement.hubs.find({chunk, prices.node_of(user)});
-    add(chunk, hub != placement.hubs.end() ? hub->second : blocks.chunks[chunk].owner, user);
+    const int from = hub != placement.hubs.end() ? hub->second : blocks.chunks[chunk].owner;
+    if (from != user) to_users.push_back({chunk, Way::out, from, user});
   }
+  if (routing == Routing::through_users) pass_through_users(to_users, blocks, prices);
+
+  std::vector<Journey> journeys;
+  journeys.reserve(placement.hubs.size() + to_users.size());
+  for (const auto& [visit, hub] : placement.hubs)
+    journeys.push_back({visit.first, Way::out, blocks.chunks[visit.first].owner, hub});
+  std::ranges::move(to_users, std::back_inserter(journeys));
   return journeys;
 }
 
@@ -41,7 +75,7 @@ class NicLoads {
 
   bool take_own(int rank, Bytes bytes) {
     Bytes& load = loads_[prices_.nic_of(rank)];
-    if (load > Bytes() && real((load + bytes).value()) > even_share(rank) * nic_allowance) return false;
+    if (load > Bytes() && real((load + bytes).value()) > even_share(rank) * allowance) return false;
     load += bytes;
     return true;
   }
@@ -100,8 +134,9 @@ void spread_over_nics(const std::vector<Journey*>& crossings, const Blocks& bloc
 
 }  // namespace
 
-std::vector<Journey> journeys_of(const Blocks& blocks, const Placement& placement, const Prices& prices, Nics nics) {
-  std::vector<Journey> journeys = outward_journeys(blocks, placement, prices);
+std::vector<Journey> journeys_of(const Blocks& blocks, const Placement& placement, const Prices& prices,
+                                 Routing routing) {
+  std::vector<Journey> journeys = outward_journeys(blocks, placement, prices, routing);
   for (std::size_t index = journeys.size(); index-- > 0;) {
     const Journey out = journeys[index];
     if (prices.tensors(blocks.chunks[out.chunk].side, Way::home) > 0)
@@ -111,7 +146,7 @@ std::vector<Journey> journeys_of(const Blocks& blocks, const Placement& placemen
   std::map<Way, std::vector<Journey*>> crossings;
   for (Journey& journey : journeys) {
     journey.paths = {{{0, blocks.chunks[journey.chunk].rows.size()}, {journey.from, journey.to}}};
-    if (nics == Nics::all && prices.node_of(journey.from) != prices.node_of(journey.to))
+    if (routing != Routing::direct && prices.node_of(journey.from) != prices.node_of(journey.to))
       crossings[journey.way].push_back(&journey);
   }
   for (const auto& [way, some] : crossings) spread_over_nics(some, blocks, prices);

@@ -22,10 +22,15 @@ struct Journey {
   std::vector<Path> paths;
 };
 
-// Between nodes, a journey takes the NICs of its two ends, or may go by neighbours' NICs to even out their loads.
-enum class Nics : std::uint8_t { own, all };
+// Each evens out the loads further than the one before, at the price of more hops.
+enum class Routing : std::uint8_t {
+  direct,
+  over_all_nics,  // between nodes, a journey may take a neighbour's NIC
+  through_users,  // and inside a node, a rank that has a chunk may pass it on
+};
 
 // Those out and then those home, each after the journeys that it continues.
-std::vector<Journey> journeys_of(const Blocks& blocks, const Placement& placement, const Prices& prices, Nics nics);
+std::vector<Journey> journeys_of(const Blocks& blocks, const Placement& placement, const Prices& prices,
+                                 Routing routing);
 
 }  // namespace seqplan::tiling

@@ -21,7 +21,7 @@ constexpr double excess_weight = 2;
 constexpr double norm_weight = 0.7;
 constexpr Count steps_per_block_in_a_run = 6000;
 constexpr Count most_runs = 24;
-constexpr Count fewest_blocks_to_coarsen = 100;
+constexpr Count fewest_blocks_to_coarsen = 48;
 
 // SplitMix64. The standard distributions differ between libraries, and a plan must not.
 class Dice {
@@ -202,24 +202,21 @@ Best search(const Problem& problem, Count steps, Dice& dice) {
   for (const Assignment& plain : plain_tilings(problem)) best.offer(plain, score_of(problem, plain));
   if (steps == 0 || is_proved(problem, best)) return best;
 
-  Annealing annealing(problem, dice);
   const Count blocks = std::ssize(problem.blocks);
-  if (blocks >= fewest_blocks_to_coarsen) {
-    if (const Coarsened coarse = coarsen(problem); std::ssize(coarse.problem.blocks) < blocks) {
-      const Assignment rough = search(coarse.problem, steps * 2 / 3, dice).assignment;
-      Assignment refined;
-      for (const int block : coarse.block_of) refined.push_back(rough[block]);
-      best.offer(refined, score_of(problem, refined));
-      steps /= 3;
-      annealing.run(Assignment(best.assignment), warm, std::min(steps, blocks * steps_per_block_in_a_run), best);
-      return best;
-    }
+  const Coarsened coarse = blocks >= fewest_blocks_to_coarsen ? coarsen(problem) : Coarsened{};
+  const bool refines = !coarse.block_of.empty() && std::ssize(coarse.problem.blocks) < blocks;
+  if (refines) {
+    const Assignment rough = search(coarse.problem, steps / 2, dice).assignment;
+    Assignment refined;
+    for (const int block : coarse.block_of) refined.push_back(rough[block]);
+    best.offer(refined, score_of(problem, refined));
+    steps -= steps / 2;
   }
   // Few blocks have few assignments, which short runs cover.
   const Count run_steps = std::min(steps, blocks * std::min(steps_per_block_in_a_run, 4 * blocks * blocks));
-  for (Count run = 0; run < most_runs && (run + 1) * run_steps <= steps && !is_proved(problem, best); ++run) {
-    annealing.run(Assignment(best.assignment), run % 3 == 0 ? hot : warm, run_steps, best);
-  }
+  Annealing annealing(problem, dice);
+  for (Count run = 0; run < std::min(most_runs, steps / run_steps) && !is_proved(problem, best); ++run)
+    annealing.run(Assignment(best.assignment), run % 3 == (refines ? 2 : 0) ? hot : warm, run_steps, best);
   return best;
 }
 
