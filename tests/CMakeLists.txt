@@ -31,6 +31,8 @@ seqplan_tests(properties seqplan::sim seqplan::check seqplan::backend)
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.cpp)
 add_executable(seqplan-bench ${benchmarks})
 target_link_libraries(seqplan-bench PRIVATE seqplan::sim seqplan::test_support benchmark::benchmark PkgConfig::SimGrid)
+add_executable(seqplan-tiling-bench bench/tiling/solvers.cpp)
+target_link_libraries(seqplan-tiling-bench PRIVATE seqplan::sim seqplan::test_support)
 
 if(SEQPLAN_HAS_CUDA)
   add_subdirectory(cuda)

@@ -345,7 +345,7 @@ void add_tiling(const KeysOf<TilingOptions>& add) {
   add("tiling.grid", &T::grid, sides(), absent("the solver chooses"),
       "[x, y]: each GPU computes x query shards by y KV shards");
   add("tiling.time_limit", &T::time_limit, duration(), is("10 s"),
-      "For each of the two integer programs, in each pass");
+      "Processor time for each of the two integer programs, in each pass");
   add("tiling.steps", &T::steps, whole(0, 1 << 30), is("6000000"), "The most steps of the search, in each pass");
   add("tiling.seed", &T::seed, whole(0, 1 << 30), is("0"), "Of the search");
 }

@@ -3,9 +3,9 @@
 #include <CbcModel.hpp>
 #include <CbcStrategy.hpp>
 #include <CoinPackedMatrix.hpp>
+#include <CoinTime.hpp>
 #include <OsiClpSolverInterface.hpp>
 #include <algorithm>
-#include <chrono>
 #include <mutex>
 
 namespace seqplan::tiling {
@@ -14,10 +14,8 @@ IntegerProgram::Result IntegerProgram::solve(const Goal& goal) const {
   // CBC's libraries keep some state in static variables.
   static std::mutex one_at_a_time;
   const std::scoped_lock lock(one_at_a_time);
-  const auto began = std::chrono::steady_clock::now();
-  const auto seconds_left = [&] {
-    return goal.time_limit.value() - std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-  };
+  const double deadline = CoinCpuTime() + goal.time_limit.value();
+  const auto seconds_left = [&] { return deadline - CoinCpuTime(); };
 
   const auto count = static_cast<int>(variables_.size());
   std::vector<int> row_of;
@@ -50,15 +48,14 @@ IntegerProgram::Result IntegerProgram::solve(const Goal& goal) const {
 
   // CBC's own limit does not cover the first relaxation. Later ones must finish, or it would take them for infeasible.
   const double least = variables_[goal.variable].least;
-  relaxation.getModelPtr()->setMaximumWallSeconds(std::max(seconds_left(), 1e-6));
+  relaxation.getModelPtr()->setMaximumSeconds(std::max(seconds_left(), 1e-6));
   relaxation.initialSolve();
-  relaxation.getModelPtr()->setMaximumWallSeconds(-1);
+  relaxation.getModelPtr()->setMaximumSeconds(-1);
   if (!relaxation.isProvenOptimal() || seconds_left() <= 0) return {.bound = least, .timed_out = true};
   const double relaxed = relaxation.getObjValue();
 
   CbcModel model(relaxation);
   model.setLogLevel(0);
-  model.setUseElapsedTime(true);
   model.setMaximumSeconds(seconds_left());
   model.setCutoffIncrement(goal.least_gain);
   CbcStrategyDefault cuts_and_heuristics;

@@ -32,7 +32,7 @@ class IntegerProgram {
     int variable = 0;       // to minimise
     double least_gain = 0;  // a solution that improves it by less is not looked for
     bool has_start = false;
-    Seconds time_limit;  // on the wall clock
+    Seconds time_limit;  // of the processor, so that a busy machine finds the same
   };
   [[nodiscard]] Result solve(const Goal& goal) const;
 

@@ -11,7 +11,20 @@
 namespace seqplan::test {
 namespace {
 
-Settings random_small_job() {
+// Nodes of any size, and speeds at which even a few tokens are worth moving, in small blocks and over every NIC.
+Settings random_tiled_layout() {
+  return random_tiling(between(1, 3), between(2, 8)) +
+         Settings{"cluster.nodes=24",
+                  fmt::format("cluster.gpus_per_node={}", between(1, 8)),
+                  fmt::format("internode.nics_per_node={}", between(1, 8)),
+                  "intranode.fabric=" + one_of({"switch", "switch", "mesh"}),
+                  "software.preset=" + one_of({"ideal", "ideal", "seqplan"}),
+                  "gpu.peak=" + one_of({"1 TFLOP/s", "0.01 TFLOP/s", "100 TFLOP/s"})};
+}
+
+Settings random_ring_layout() { return random_options(between(1, 5), between(1, 6)); }
+
+Settings random_small_job(Settings (*layout)() = random_ring_layout) {
   const int kv_heads = between(1, 5);
   const int length = between(1, 70);
   const int cached = one_in(4) ? between(1, 40) : 0;
@@ -23,7 +36,7 @@ Settings random_small_job() {
                   fmt::format("workload.cached_tokens={}", cached),
                   fmt::format("workload.text_tokens={}", one_in(4) ? between(1, 7) : 0),
                   fmt::format("workload.batch={}", between(1, 2))} +
-         random_mask(length + cached) + random_options(between(1, 5), between(1, 6)) + random_behaviour();
+         random_mask(length + cached) + layout() + random_behaviour();
 }
 
 // By the mask's definition, one pair at a time.
@@ -75,6 +88,24 @@ TEST_CASE("narrow dtypes stay within their tolerance, and move what was predicte
           const Schedule schedule = make_schedule(scenario);
           const RunResult run = run_on_cpu(schedule.attention, schedule.all_programs());
           expect(run.ok, "not ok: " + as_flags(settings));
+          expect_counts_as_predicted(scenario, run, as_flags(settings));
+        }) == "");
+}
+
+TEST_CASE("a tiling of any mask passes the checker, matches the reference, and moves what was predicted") {
+  CHECK(counterexample(150, [] {
+          const bool exact = !one_in(4);
+          const Settings settings =
+              random_small_job(random_tiled_layout) + Settings{exact ? "workload.dtype=fp32" : "workload.dtype=bf16"};
+          const Scenario scenario = scenario_if_legal(settings);
+          const Schedule schedule = make_schedule(scenario);
+          const std::vector<Program> programs = schedule.all_programs();
+          const std::vector<Fault> faults = check(schedule.attention, programs);
+          expect(faults.empty(), faults.empty() ? "" : faults.front().message + ": " + as_flags(settings));
+          const RunResult run = run_on_cpu(schedule.attention, programs);
+          expect(run.ok, "not ok: " + as_flags(settings));
+          for (const auto& [name, error] : run.errors)
+            expect(!exact || error <= 1e-5, name + " is off: " + as_flags(settings));
           expect_counts_as_predicted(scenario, run, as_flags(settings));
         }) == "");
 }

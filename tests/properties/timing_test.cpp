@@ -91,6 +91,36 @@ TEST_CASE("the engines agree within 2% on one switch with one channel") {
         }) == "");
 }
 
+TEST_CASE("a tiling is never below the floor on any fabric, and on one switch the engines agree") {
+  CHECK(counterexample(80, [] {
+          const int length = random_length();
+          const bool one_switch = one_in(2);
+          const Settings layout =
+              one_switch ? random_tiling(1, between(2, 8))
+                         : random_network() + random_fabric() + random_tiling(between(1, 3), between(2, 9));
+          const Settings settings = random_job(length) + random_mask(length) + layout;
+          const Scenario scenario = scenario_if_legal(settings);
+          const Prediction event = predict(scenario, Engine::event);
+          const Seconds analytical = predict(scenario, Engine::analytical).time();
+          expect(std::min(event.time(), analytical) >= event.floor * (1 - 1e-9),
+                 "below the floor: " + as_flags(settings));
+          if (one_switch) expect_within(0.02, analytical, event.time(), settings);
+        }) == "");
+}
+
+TEST_CASE("the integer program's order is never slower than list scheduling's") {
+  CHECK(counterexample(25, [] {
+          const int length = random_length();
+          const Settings settings = random_job(length) + random_mask(length) + random_tiling(1, between(2, 4)) +
+                                    Settings{"tiling.objective=time", "tiling.time_limit=50 ms"};
+          const Seconds listed = predict(scenario_if_legal(settings), Engine::event).time();
+          const Seconds exact =
+              predict(scenario_if_legal(settings + Settings{"tiling.order=ilp"}), Engine::event).time();
+          expect(exact <= listed * (1 + 1e-9),
+                 fmt::format("{} s against {} s: {}", exact.value(), listed.value(), as_flags(settings)));
+        }) == "");
+}
+
 TEST_CASE("timing one rank of each class is within 1% of timing them all") {
   CHECK(counterexample(400, [] {
           const Settings settings = random_job(random_length()) + random_network() + random_fabric() +

@@ -90,6 +90,17 @@ Settings random_options(int ulysses, int ring) {
   return settings;
 }
 
+Settings random_tiling(int ulysses, int tiling) {
+  Settings settings = random_options(ulysses, 1) + Settings{fmt::format("tiling.degree={}", tiling),
+                                                            "tiling.objective=" + one_of({"time", "time", "traffic"}),
+                                                            "tiling.fuse=" + one_of({"auto", "auto", "false", "true"}),
+                                                            fmt::format("tiling.seed={}", between(0, 99)),
+                                                            "tiling.steps=" + one_of({"3000", "0"})};
+  if (const int side = between(1, tiling); tiling % side == 0 && one_in(3))
+    settings.push_back(fmt::format("tiling.grid=[{},{}]", side, tiling / side));
+  return settings;
+}
+
 Settings random_behaviour() {
   Settings settings{"software.merge=" + one_of({"each-step", "deferred"}),
                     "software.gradient_route=" + one_of({"shortest", "shortest", "full-circle", "reverse"}),

@@ -27,6 +27,9 @@ Settings random_mask(int length);
 // Every option of Ulysses and the ring, for those degrees.
 Settings random_options(int ulysses, int ring);
 
+// The same with a tiling in the ring's place, and a short search.
+Settings random_tiling(int ulysses, int tiling);
+
 // A software preset's behaviour, without its refusals.
 Settings random_behaviour();
 
