@@ -1,5 +1,8 @@
 #include "model/tiling/integer_program.hpp"
 
+#include <CbcHeuristicDiveCoefficient.hpp>
+#include <CbcHeuristicFPump.hpp>
+#include <CbcHeuristicRINS.hpp>
 #include <CbcModel.hpp>
 #include <CbcStrategy.hpp>
 #include <CoinPackedMatrix.hpp>
@@ -58,8 +61,15 @@ IntegerProgram::Result IntegerProgram::solve(const Goal& goal) const {
   model.setLogLevel(0);
   model.setMaximumSeconds(seconds_left());
   model.setCutoffIncrement(goal.least_gain);
-  CbcStrategyDefault cuts_and_heuristics;
-  model.setStrategy(cuts_and_heuristics);
+  // The default strategy has the cuts of the cbc program, but not these of its heuristics. The model copies them all.
+  CbcStrategyDefault strategy;
+  model.setStrategy(strategy);
+  CbcHeuristicFPump pump(model);
+  CbcHeuristicDiveCoefficient dive(model);
+  CbcHeuristicRINS neighbourhood(model);
+  if (!goal.has_start) model.addHeuristic(&pump);
+  model.addHeuristic(&dive);
+  model.addHeuristic(&neighbourhood);
   if (goal.has_start) {
     model.setBestSolution(start.data(), count, start[goal.variable]);
     model.setCutoff(start[goal.variable] - goal.least_gain);

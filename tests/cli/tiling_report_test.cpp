@@ -1,6 +1,6 @@
 #include "cli/report/tiling_picture.hpp"
+#include "invoke.hpp"
 #include "model/base/files.hpp"
-#include "tests/cli/invoke.hpp"
 #include "tests/support/scenarios.hpp"
 
 namespace seqplan::test {
