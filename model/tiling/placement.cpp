@@ -57,6 +57,7 @@ class Hierarchy {
     for (const Chunk& chunk : blocks.chunks) shard.at(chunk.side) = chunk.rows.end;
     seconds_per_pair_ = prices.attention(shard[0], {plain_tile(shard[0], shard[1], false)}).time.value() /
                         (real(shard[0]) * real(shard[1]));
+    for (const Block& block : blocks.blocks) placement_.even_work += Seconds(work_in(block).work / prices.ranks());
   }
 
   Placement place() && {

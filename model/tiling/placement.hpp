@@ -31,6 +31,7 @@ struct Placement {
   // Where there is none, each user deals with the owner.
   std::map<std::pair<int, int>, int> hubs;
   std::vector<Level> levels;
+  Seconds even_work;  // of each rank, if blocks could be cut at will. Only under objective time
 };
 
 // `share` is the problem's part of all the effort that the placement may take.

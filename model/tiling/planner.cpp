@@ -9,7 +9,7 @@
 namespace seqplan::tiling {
 namespace {
 
-// Shards are halved again and again while the plan stays quick to make, until its time is near enough to the bound.
+// Shards are halved again and again while the plan stays quick to make, until little is left to gain.
 constexpr int most_pieces = 8;
 constexpr Count most_fine_chunks = 512;
 constexpr Count most_fine_blocks = 4096;
@@ -78,7 +78,7 @@ class Planner {
       if (pieces > 1 && (std::ssize(blocks.blocks) > most_fine_blocks || is_too_large(blocks))) break;
       const Placement placement = place_for_time(blocks, prices_, solver(1 / sizes_tried, TilingSolver::search));
       consider(blocks, placement);
-      if (best_->order.time.value() <= std::ranges::max(placement.levels, {}, &Level::bound).bound * near_enough) break;
+      if (best_->order.time <= placement.even_work * near_enough) break;
     }
     if (options_.solver == TilingSolver::search) return;
     const Blocks blocks = std::exchange(best_, {})->blocks;

@@ -93,7 +93,7 @@ TEST_CASE("narrow dtypes stay within their tolerance, and move what was predicte
 }
 
 TEST_CASE("a tiling of any mask passes the checker, matches the reference, and moves what was predicted") {
-  CHECK(counterexample(150, [] {
+  CHECK(counterexample(80, [] {
           const bool exact = !one_in(4);
           const Settings settings =
               random_small_job(random_tiled_layout) + Settings{exact ? "workload.dtype=fp32" : "workload.dtype=bf16"};

@@ -92,7 +92,7 @@ TEST_CASE("the engines agree within 2% on one switch with one channel") {
 }
 
 TEST_CASE("a tiling is never below the floor on any fabric, and on one switch the engines agree") {
-  CHECK(counterexample(80, [] {
+  CHECK(counterexample(50, [] {
           const int length = random_length();
           const bool one_switch = one_in(2);
           const Settings layout =

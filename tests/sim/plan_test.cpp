@@ -83,7 +83,7 @@ TEST_CASE("plan finds what brute force finds") {
       {"workload.seq_len=1k", "software.preset=yunchang"},
       {"workload.seq_len=8k", "model.kv_heads=2", "cluster.preset=pcie-4090", "mask.causal=false"},
       {"workload.seq_len=256", "workload.cached_tokens=64k", "workload.pass=forward", "model.kv_heads=1"},
-      {"workload.seq_len=32k", "mask.window=1k"},
+      {"workload.seq_len=32k", "mask.window=1k", "tiling.degree=1"},
       {"mask.window=4k", "software.preset=ring-flash-attention"},
   };
   for (const Settings& each : cases) {

@@ -155,10 +155,15 @@ TEST_CASE("a chunk's buffer is reused once it is done with") {
 }
 
 TEST_CASE("the ordering program can beat list scheduling") {
-  const Settings job{"workload.pass=backward", "model.kv_heads=32", "workload.seq_len=16k",
-                     "tiling.grid=[2,2]",      "tiling.fuse=false", "intranode.bandwidth=100 GB/s"};
-  const Prediction exact = tiled_prediction(4, job + Settings{"tiling.order=ilp", "tiling.time_limit=1 s"});
-  CHECK(exact.time() < tiled_prediction(4, job).time());
+  int wins = 0;
+  for (const std::string mask : {"mask.causal=true", "mask.pattern=ultraattn-star"}) {
+    const Settings job{mask, "model.kv_heads=32", "workload.seq_len=32k", "tiling.objective=traffic"};
+    const Seconds listed = tiled_prediction(4, job).time();
+    const Seconds exact = tiled_prediction(4, job + Settings{"tiling.order=ilp"}).time();
+    CHECK(exact <= listed);
+    wins += exact < listed * 0.99 ? 1 : 0;
+  }
+  CHECK(wins > 0);
 }
 
 TEST_CASE("bad tilings are refused, with the cause") {
