@@ -103,9 +103,8 @@ std::vector<Split> splits_of(const Scenario& scenario) {
       if (ring == 1 || largest || available % (Count{ulysses} * ring) == 0) splits.push_back({ulysses, ring});
     }
   }
-  std::ranges::stable_sort(splits, std::greater<>(), [](const Split& split) {
-    return std::pair(Count{split.ulysses} * split.ring * split.tiling, split.tiling == 1);
-  });
+  std::ranges::stable_sort(splits, std::greater<>(),
+                           [](const Split& split) { return std::pair(split.ranks(), split.tiling == 1); });
   return splits;
 }
 

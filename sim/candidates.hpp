@@ -13,6 +13,7 @@ struct Split {
   int ring = 1;
   int tiling = 1;
 
+  [[nodiscard]] Count ranks() const { return Count{ulysses} * ring * tiling; }
   [[nodiscard]] Entries settings() const {
     return {{"ulysses.degree", {Count{ulysses}}}, {"ring.degree", {Count{ring}}}, {"tiling.degree", {Count{tiling}}}};
   }

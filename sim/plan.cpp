@@ -29,9 +29,8 @@ class Planner {
 
   Planning run(std::optional<Engine> engine) && {
     const std::vector<Split> splits = splits_of(scenario_);
-    const auto gpus_of = [](const Split& split) { return Count{split.ulysses} * split.ring; };
     for (auto first = splits.begin(), last = first; first != splits.end(); first = last) {
-      last = std::find_if(first, splits.end(), [&](const Split& split) { return gpus_of(split) != gpus_of(*first); });
+      last = std::find_if(first, splits.end(), [&](const Split& split) { return split.ranks() != first->ranks(); });
       search({first, last}, splits.size() == 1);
     }
     if (fitting_.empty() && !nearest_miss_) refuse();

@@ -25,7 +25,7 @@ class Planner {
 
   Plan plan() && {
     if (options_.order == TilingOrder::ilp && prices_.ranks() > most_ordered_ranks) {
-      throw TooLarge(fmt::format(R"(tiling.order: the integer program orders at most {} GPUs, not {}; use "list")",
+      throw TooLarge(fmt::format(R"(tiling.order = "ilp" takes at most {} GPUs, not {}; use "list")",
                                  most_ordered_ranks, prices_.ranks()));
     }
     if (!options_.grid.empty()) {
@@ -64,10 +64,10 @@ class Planner {
 
   void refuse_if_too_large(const Blocks& blocks) const {
     if (!is_too_large(blocks)) return;
-    throw TooLarge(fmt::format(
-        R"(tiling.solver: the integer program takes at most {} blocks x nodes or GPUs, and this tiling has {} x {}; )"
-        R"(use "search", or a lower tiling.degree)",
-        with_commas(most_ilp_choices), with_commas(std::ssize(blocks.blocks)), ilp_units()));
+    throw TooLarge(
+        fmt::format(R"(tiling.solver = "ilp" takes at most {} blocks x nodes or GPUs, and this tiling has {} x {}; )"
+                    R"(use "search", or a lower tiling.degree)",
+                    with_commas(most_ilp_choices), with_commas(std::ssize(blocks.blocks)), ilp_units()));
   }
 
   void choose_block_size() {
@@ -130,10 +130,10 @@ class Planner {
   // The best plan may have too many tasks. Then the best of the smaller ones gets its chance to overtake it.
   void reorder() {
     if (!best_small_) {
-      throw TooLarge(fmt::format(
-          R"(tiling.order: the integer program orders at most {} kernels and transfers, and this tiling has {}; use )"
-          R"("list", or a lower tiling.degree)",
-          most_ordered_tasks, with_commas(*fewest_tasks_)));
+      throw TooLarge(
+          fmt::format(R"(tiling.order = "ilp" takes at most {} kernels and transfers, and this tiling has {}; use )"
+                      R"("list", or a lower tiling.degree)",
+                      most_ordered_tasks, with_commas(*fewest_tasks_)));
     }
     Plan plan = best_->tasks() <= most_ordered_tasks ? *best_ : std::move(*best_small_);
     ExactOrder exact = order_exactly(plan.graph, plan.order, prices_, options_.time_limit);

@@ -58,23 +58,35 @@ Request request_of(const Job& job, const TilingOptions& options, Pass pass, Pric
   return request;
 }
 
+class RecentPlans {
+ public:
+  // The plan that is remembered, or else `made`, which then is. Of two threads that made the same, the first wins.
+  std::shared_ptr<const Plan> recall(const Request& request, std::shared_ptr<const Plan> made = {}) {
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = std::ranges::find(entries_, request, &Entry::first); known != entries_.end()) {
+      std::rotate(entries_.begin(), known, known + 1);
+      return entries_.front().second;
+    }
+    if (made) entries_.emplace_front(request, made);
+    if (entries_.size() > most_remembered) entries_.pop_back();
+    return made;
+  }
+
+ private:
+  using Entry = std::pair<Request, std::shared_ptr<const Plan>>;
+
+  std::mutex mutex_;
+  std::deque<Entry> entries_;  // the latest first
+};
+
 }  // namespace
 
 std::shared_ptr<const Plan> plan_for(const Scenario& scenario, const Job& job, Pass pass) {
-  using Entry = std::pair<Request, std::shared_ptr<const Plan>>;
-  static std::mutex one_planner;
-  static std::deque<Entry> recent;
-
+  static RecentPlans recent;
   Prices prices(scenario, job, pass);
-  Request request = request_of(job, scenario.tiling, pass, prices);
-  const std::scoped_lock lock(one_planner);
-  if (const auto known = std::ranges::find(recent, request, &Entry::first); known != recent.end()) {
-    std::rotate(recent.begin(), known, known + 1);
-  } else {
-    recent.emplace_front(std::move(request), std::make_shared<const Plan>(make_plan(job, scenario.tiling, prices)));
-    if (recent.size() > most_remembered) recent.pop_back();
-  }
-  return recent.front().second;
+  const Request request = request_of(job, scenario.tiling, pass, prices);
+  if (auto known = recent.recall(request)) return known;
+  return recent.recall(request, std::make_shared<const Plan>(make_plan(job, scenario.tiling, prices)));
 }
 
 }  // namespace seqplan::tiling
