@@ -109,6 +109,21 @@ TEST_CASE("so does any mask with any options, in any dtype") {
         }) == "");
 }
 
+TEST_CASE("and so does a tiling, within a node and across nodes") {
+  CHECK(counterexample(20, [] {
+          const int length = between(8, 130);
+          const Settings settings = Settings{"cluster.nodes=6",
+                                             fmt::format("cluster.gpus_per_node={}", between(2, 4)),
+                                             fmt::format("workload.seq_len={}", length),
+                                             "workload.dtype=fp16",
+                                             "software.preset=ideal",
+                                             "gpu.peak=" + one_of({"0.01 TFLOP/s", "1 TFLOP/s"})} +
+                                    random_mask(length) + random_tiling(between(1, 2), between(2, 5));
+          const std::string complaint = complaint_of(run_on_doubles(whole(make_schedule(scenario_if_legal(settings)))));
+          expect(complaint.empty(), complaint + ": " + as_flags(settings));
+        }) == "");
+}
+
 TEST_CASE("in fp32 the naive kernel is exact to 1e-5, on the CPU's inputs, and a note says that it ran") {
   const WholeSchedule schedule = whole(schedule_with({"ring.degree=2", "model.head_dim=44"}));
   const RunResult result = run_on_doubles(schedule, {.seed = 5, .repeats = 1}).result;
