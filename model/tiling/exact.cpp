@@ -74,6 +74,16 @@ class AssignmentProgram {
     return sum;
   }
 
+  // The sum follows from the other rows in whole numbers, but it tightens the relaxation.
+  void require_chunk(int needs, const std::vector<int>& blocks, int unit) {
+    IntegerProgram::Sum room{{needs, problem_.most_work.value_or(0)}};
+    for (const int block : blocks) {
+      program_.require_at_least({{needs}, {computes(block, unit), -1}}, 0);
+      room.push_back({computes(block, unit), -problem_.blocks[block].work});
+    }
+    if (problem_.most_work) program_.require_at_least(std::move(room), 0);
+  }
+
   void limit_traffic(int limit) {
     std::vector<std::vector<int>> blocks_of(problem_.chunks.size());
     for (int block = 0; block < std::ssize(problem_.blocks); ++block) {
@@ -86,7 +96,7 @@ class AssignmentProgram {
       for (int unit = 0; unit < units() && !blocks_of[index].empty(); ++unit) {
         if (unit == chunk.home) continue;
         const int needs = program_.add_binary(loads_.blocks_of(index, unit) > 0);
-        for (const int block : blocks_of[index]) program_.require_at_least({{needs}, {computes(block, unit), -1}}, 0);
+        require_chunk(needs, blocks_of[index], unit);
         const auto carry = [&](int from, int to, double bytes) {
           if (bytes == 0) return;
           sent[from].push_back({needs, -bytes / (problem_.units[from].bandwidth * scale_)});

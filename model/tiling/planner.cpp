@@ -15,8 +15,9 @@ constexpr Count most_fine_chunks = 512;
 constexpr Count most_fine_blocks = 4096;
 constexpr double near_enough = 1.05;
 
-// The search's steps are shared between about this many sizes of block.
-constexpr double sizes_tried = 3;
+// The search's steps are shared between the sizes of block. Fewer ranks than this get fewer, in proportion.
+constexpr double sizes_tried = 4;
+constexpr double ranks_for_all_steps = 32;
 
 class Planner {
  public:
@@ -71,18 +72,19 @@ class Planner {
   }
 
   void choose_block_size() {
+    const double effort = std::min(1.0, prices_.ranks() / ranks_for_all_steps) / sizes_tried;
     for (int pieces = 1; pieces <= most_pieces; pieces *= 2) {
       if (pieces > 1 && Count{prices_.ranks()} * pieces > most_fine_chunks) break;
       const Blocks blocks = cut_evenly(job_, pieces);
       if (pieces == 1) refuse_if_too_large(blocks);
       if (pieces > 1 && (std::ssize(blocks.blocks) > most_fine_blocks || is_too_large(blocks))) break;
-      const Placement placement = place_for_time(blocks, prices_, solver(1 / sizes_tried, TilingSolver::search));
+      const Placement placement = place_for_time(blocks, prices_, solver(effort, TilingSolver::search));
       consider(blocks, placement);
       if (best_->order.time <= placement.even_work * near_enough) break;
     }
     if (options_.solver == TilingSolver::search) return;
     const Blocks blocks = std::exchange(best_, {})->blocks;
-    consider(blocks, place_for_time(blocks, prices_, solver(1 / sizes_tried, TilingSolver::ilp)));
+    consider(blocks, place_for_time(blocks, prices_, solver(effort, TilingSolver::ilp)));
   }
 
   [[nodiscard]] std::vector<Fusion> fusions() const {

@@ -54,17 +54,22 @@ class Energy {
       for (const int chunk : block.chunks) bytes += problem.chunks[chunk].to_user + problem.chunks[chunk].to_home;
       work += block.work;
     }
+    double speed = 0;
     double bandwidth = 0;
     for (const Problem::Unit& unit : problem.units) {
+      speed += unit.speed;
       bandwidth += unit.bandwidth;
       inverses_.push_back({1 / unit.speed, 1 / unit.bandwidth});
     }
     const double blocks = real(std::ssize(problem.blocks));
     quantum_ = bytes / (2 * blocks) / bandwidth * (problem.most_work ? 1 : unhidden_share);
+    block_time_ = problem.most_work ? 0 : work / blocks / speed;
     excess_price_ = excess_weight * quantum_ * blocks / work;
   }
 
   [[nodiscard]] double quantum() const { return quantum_; }
+  // In quanta, enough to undo any move. Where work outweighs traffic, it is a block out of place that has to melt.
+  [[nodiscard]] double melting_heat() const { return hot * std::max(1.0, block_time_ / quantum_); }
 
   // Also the true score, which takes the same pass over the units.
   double of(const Loads& loads, Score& score) const {
@@ -103,6 +108,7 @@ class Energy {
   const Problem& problem_;
   std::vector<Problem::Unit> inverses_;
   double quantum_ = 0;
+  double block_time_ = 0;
   double excess_price_ = 0;
 };
 
@@ -124,9 +130,10 @@ class Annealing {
     }
   }
 
-  // Cools from `heat`, and offers `best` all that it passes through.
-  void run(const Assignment& start, double heat, Count steps, Best& best) {
-    Loads loads(problem_, start);
+  // Starts from `best`, cools, and offers it all that it passes through.
+  void run(bool is_hot, Count steps, Best& best) {
+    const double heat = is_hot ? energy_.melting_heat() : warm;
+    Loads loads(problem_, best.assignment);
     Score score;
     double energy = energy_.of(loads, score);
     double temperature = heat * energy_.quantum();
@@ -213,10 +220,10 @@ Best search(const Problem& problem, Count steps, Dice& dice) {
     steps -= steps / 2;
   }
   // Few blocks have few assignments, which short runs cover.
-  const Count run_steps = std::min(steps, blocks * std::min(steps_per_block_in_a_run, 4 * blocks * blocks));
+  const Count run_steps = std::min(steps, blocks * std::min(steps_per_block_in_a_run, 100 * blocks));
   Annealing annealing(problem, dice);
   for (Count run = 0; run < std::min(most_runs, steps / run_steps) && !is_proved(problem, best); ++run)
-    annealing.run(Assignment(best.assignment), run % 3 == (refines ? 2 : 0) ? hot : warm, run_steps, best);
+    annealing.run(run % 3 == (refines ? 2 : 0), run_steps, best);
   return best;
 }
 
