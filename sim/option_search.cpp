@@ -24,10 +24,7 @@ struct Candidate {
 class OptionSearch {
  public:
   OptionSearch(Scenario scenario, Split split, bool prune, Rejections& rejected)
-      : scenario_(std::move(scenario)),
-        degrees_(split.settings()),
-        prune_(prune && split.tiling == 1),  // each tiling has kernels of its own
-        rejected_(rejected) {
+      : scenario_(std::move(scenario)), degrees_(split.settings()), prune_(prune), rejected_(rejected) {
     assign(scenario_, degrees_);
     choices_ = choices_of(scenario_);
   }
@@ -115,8 +112,11 @@ class OptionSearch {
 
   // The other options change a rank's kernels only by adding some, so the plainest layout's bound holds for them all.
   Seconds lower_bound() {
-    const auto [bound, is_new] = bounds_.try_emplace(
-        {scenario_.ring.layout, scenario_.ring.exchange, scenario_.ring.heads_per_gather, scenario_.ulysses.chunks});
+    // A tiling's kernels also depend on where its ranks are.
+    const bool placed_first = scenario_.tiling.degree > 1 && scenario_.parallel.placement == Placement::ring_first;
+    const auto [bound, is_new] =
+        bounds_.try_emplace({scenario_.ring.layout, scenario_.ring.exchange, scenario_.ring.heads_per_gather,
+                             scenario_.ulysses.chunks, placed_first});
     if (is_new) {
       Scenario plain = scenario_;
       plain.ring.inner.reset();
@@ -156,7 +156,7 @@ class OptionSearch {
   std::vector<Choice> choices_;
   std::vector<Candidate> legal_;
   std::optional<std::vector<std::size_t>> best_;
-  std::map<std::tuple<RingLayout, RingExchange, std::optional<int>, int>, Seconds> bounds_;
+  std::map<std::tuple<RingLayout, RingExchange, std::optional<int>, int, bool>, Seconds> bounds_;
   Count best_index_ = 0;
   Count spent_ = 0;
   SplitSearch result_;

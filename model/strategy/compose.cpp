@@ -129,7 +129,7 @@ ScheduleSize schedule_size(const Scenario& scenario) {
   const Count gathers =
       ceil_div(ceil_div(attention.kv_heads, ulysses.degree), ring.heads_per_gather.value_or(attention.kv_heads));
   // A tiling has about as many as a ring, and more where it cuts its few shards into pieces.
-  const Count steps = tiles ? scenario.tiling.degree + 16 : ring.degree;
+  const Count steps = tiles ? scenario.tiling.degree + 64 : ring.degree;
   const Count inner = only_gathers ? gathers * (4 + ring.degree / 8) : 3 * steps;
   const Count exchanges = ulysses.exchange == UlyssesExchange::round_robin ? 1 + ulysses.degree : 2;
   const Count forward = head_chunk_count(scenario) * (inner + 4 * exchanges);

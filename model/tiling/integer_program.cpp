@@ -81,7 +81,8 @@ IntegerProgram::Result IntegerProgram::solve(const Goal& goal) const {
   if (const double* best = model.bestSolution()) result.values.assign(best, best + count);
   const double found = result.values.empty() ? relaxed : result.values[goal.variable];
   const double open = model.getBestPossibleObjValue();
-  result.bound = result.timed_out ? (open < found ? std::max(open, relaxed) : relaxed) : found;
+  const double proved = open < found ? std::max(open, relaxed) : relaxed;
+  result.bound = result.timed_out ? proved : found;
   return result;
 }
 
