@@ -24,16 +24,18 @@ TilingPlans tiling_plans(const Scenario& scenario) {
   const tiling::Job job = tiling_job(scenario);
   TilingPlans plans{tiling::plan_for(scenario, job, Pass::forward)};
   if (includes(job.attention.passes, Pass::backward)) plans.backward = tiling::plan_for(scenario, job, Pass::backward);
+  // In a step, other work lies between the passes.
+  if (job.attention.passes == Passes::both && !scenario.workload.is_step())
+    keep_quickest_pair(plans.forward, plans.backward, tiling::Prices(scenario, job, Pass::forward));
   return plans;
 }
 
 std::vector<std::pair<Pass, std::shared_ptr<const tiling::Plan>>> timed_tiling_plans(const Scenario& scenario) {
   std::vector<std::pair<Pass, std::shared_ptr<const tiling::Plan>>> plans;
   if (scenario.tiling.degree == 1 || scenario.attention_kinds().empty()) return plans;
-  const Scenario layer = scenario.in_costliest_layer();
-  for (const Pass pass : {Pass::forward, Pass::backward}) {
-    if (includes(layer.workload.pass, pass)) plans.emplace_back(pass, tiling::plan_for(layer, tiling_job(layer), pass));
-  }
+  const TilingPlans both = tiling_plans(scenario.in_costliest_layer());
+  if (includes(scenario.workload.pass, Pass::forward)) plans.emplace_back(Pass::forward, both.forward);
+  if (both.backward) plans.emplace_back(Pass::backward, both.backward);
   return plans;
 }
 

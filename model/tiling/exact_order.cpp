@@ -10,9 +10,6 @@
 namespace seqplan::tiling {
 namespace {
 
-// The estimate of an order is not exactly an engine's time, so a smaller gain than this might be none.
-constexpr double least_order_gain = 0.005;
-
 using StreamId = std::array<int, 3>;  // a rank, what it does, and where that matters its peer
 
 std::vector<StreamId> streams_of(const Task& task, bool is_mesh) {

@@ -45,8 +45,15 @@ Order list_schedule(const TaskGraph& graph, const Guide& guide, Prices& prices);
 // When the steps would end if each rank issued them as a program.
 Seconds replay(const TaskGraph& graph, const std::vector<Step>& steps, const Prices& prices);
 
+// The same for two passes, where each rank goes on to the second as soon as it can.
+Seconds replay(const TaskGraph& first, const Order& first_order, const TaskGraph& second, const Order& second_order,
+               const Prices& prices);
+
 // The best of a few list schedules.
 Order order_by_list(const Blocks& blocks, const TaskGraph& graph, Prices& prices);
+
+// The estimate of an order is not exactly an engine's time, so a smaller gain than this might be none.
+constexpr double least_order_gain = 0.005;
 
 struct ExactOrder {
   Order order;  // no worse than the start

@@ -40,7 +40,6 @@ class Planner {
       choose_block_size();
     }
     if (options_.order == TilingOrder::ilp) reorder();
-    best_->nodes = prices_.nodes();
     return std::move(*best_);
   }
 
@@ -112,7 +111,7 @@ class Planner {
         TaskGraph graph = task_graph(blocks, kernels, journeys_of(blocks, placement, prices_, routing), prices_);
         Order order = order_by_list(blocks, graph, prices_);
         times.push_back(order.time);
-        offer({blocks, placement, std::move(graph), std::move(order)});
+        offer({blocks, placement, std::move(graph), std::move(order), prices_.nodes()});
       }
       routings = {routings[std::ranges::min_element(times) - times.begin()]};
       tried.push_back(std::move(kernels));
@@ -139,13 +138,12 @@ class Planner {
     }
     Plan plan = best_->tasks() <= most_ordered_tasks ? *best_ : std::move(*best_small_);
     ExactOrder exact = order_exactly(plan.graph, plan.order, prices_, options_.time_limit);
-    const Seconds listed = best_->order.time;
-    const bool gains = exact.order.time < listed;
-    if (gains) {
-      plan.order = std::move(exact.order);
-      best_ = std::move(plan);
-    }
-    best_->reordering = {gains ? 1 - best_->order.time / listed : 0, exact.timed_out};
+    best_->reordering = {0, exact.timed_out};
+    if (exact.order.time >= best_->order.time) return;
+    plan.reordering = {1 - exact.order.time / best_->order.time, exact.timed_out};
+    plan.order = std::move(exact.order);
+    plan.listed = std::make_shared<const Plan>(std::move(*best_));
+    best_ = std::move(plan);
   }
 
   const Job& job_;
@@ -160,6 +158,23 @@ class Planner {
 
 Plan make_plan(const Job& job, const TilingOptions& options, Prices& prices) {
   return Planner(job, options, prices).plan();
+}
+
+void keep_quickest_pair(std::shared_ptr<const Plan>& forward, std::shared_ptr<const Plan>& backward,
+                        const Prices& prices) {
+  if (!forward->listed && !backward->listed) return;
+  const std::array firsts{forward->listed ? forward->listed : forward, forward};
+  const std::array seconds{backward->listed ? backward->listed : backward, backward};
+  std::optional<Seconds> best;
+  for (const auto& first : firsts) {
+    for (const auto& second : seconds) {
+      const Seconds time = replay(first->graph, first->order, second->graph, second->order, prices);
+      if (best && time >= *best * (1 - least_order_gain)) continue;
+      best = time;
+      forward = first;
+      backward = second;
+    }
+  }
 }
 
 }  // namespace seqplan::tiling

@@ -32,6 +32,7 @@ struct Plan {
   Order order;
   std::vector<Range> nodes;
   std::optional<Reordering> reordering;
+  std::shared_ptr<const Plan> listed;  // list scheduling's plan, if the integer program beat it
 
   [[nodiscard]] Count tasks() const { return graph.count(Task::Kind::kernel) + graph.count(Task::Kind::transfer); }
 };
@@ -42,5 +43,10 @@ Plan make_plan(const Job& job, const TilingOptions& options, Prices& prices);
 // The same, but recent plans are remembered. A command asks for one several times, and must get the same each time
 // even from a solver that has a time limit.
 std::shared_ptr<const Plan> plan_for(const Scenario& scenario, const Job& job, Pass pass);
+
+// Ranks end the forward pass at different times, so an order that is quicker alone may be slower when backward follows
+// at once. This goes back to list scheduling's plan for either pass where that is so.
+void keep_quickest_pair(std::shared_ptr<const Plan>& forward, std::shared_ptr<const Plan>& backward,
+                        const Prices& prices);
 
 }  // namespace seqplan::tiling

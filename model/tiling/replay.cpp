@@ -12,7 +12,13 @@ class Replay {
   Replay(const TaskGraph& graph, const Prices& prices)
       : graph_(graph), prices_(prices), ranks_(prices.ranks()), ends_(graph.tasks.size()) {}
 
-  [[nodiscard]] Seconds end() const { return ends_.empty() ? Seconds() : std::ranges::max(ends_); }
+  void follow(const Replay& before) { ranks_ = before.ranks_; }
+
+  // Returns when the last task ends.
+  Seconds run(const std::vector<Step>& steps) {
+    for (const Step& step : steps) std::visit(*this, step);
+    return ends_.empty() ? Seconds() : std::ranges::max(ends_);
+  }
 
   void operator()(int index) {
     const Task& task = graph_.tasks[index];
@@ -80,9 +86,16 @@ class Replay {
 }  // namespace
 
 Seconds replay(const TaskGraph& graph, const std::vector<Step>& steps, const Prices& prices) {
-  Replay clocks(graph, prices);
-  for (const Step& step : steps) std::visit(clocks, step);
-  return clocks.end();
+  return Replay(graph, prices).run(steps);
+}
+
+Seconds replay(const TaskGraph& first, const Order& first_order, const TaskGraph& second, const Order& second_order,
+               const Prices& prices) {
+  Replay earlier(first, prices);
+  const Seconds first_end = earlier.run(first_order.steps);
+  Replay later(second, prices);
+  later.follow(earlier);
+  return std::max(first_end, later.run(second_order.steps));
 }
 
 }  // namespace seqplan::tiling

@@ -57,11 +57,13 @@ TEST_CASE("the result has the solver's bound and gap, and says when time ran out
 }
 
 TEST_CASE("a planned tiling's settings give its result again") {
-  const nlohmann::json best = json_of(with_tiling("plan", {"tiling.degree=4", "ulysses.degree=2"}))["plans"][0];
+  const Arguments engine{"--engine", "analytical"};
+  const nlohmann::json best =
+      json_of(with_tiling("plan", {"tiling.degree=4", "ulysses.degree=2"}) + engine)["plans"][0];
   Settings settings;
   for (const auto& [key, value] : best["settings"].items()) settings.push_back(key + "=" + value.dump());
   CHECK(best["settings"]["tiling.degree"] == 4);
-  CHECK(json_of(with_tiling("predict", settings)) == best["result"]);
+  CHECK(json_of(with_tiling("predict", settings) + engine) == best["result"]);
 }
 
 }  // namespace
