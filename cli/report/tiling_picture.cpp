@@ -127,8 +127,8 @@ std::string tiling_text_picture(const Scenario& scenario, bool colour) {
   if (plans.empty()) return "";
   const auto& [pass, plan] = plans.front();
   const Attention attention = scenario.in_costliest_layer().attention();
-  const Count rows = std::min<Count>({most_squares, plan->blocks.counts[0], attention.queries().size()});
-  const Count columns = std::min<Count>({most_squares, plan->blocks.counts[1], attention.keys().size()});
+  const auto rows = std::min<Count>({most_squares, plan->blocks.counts[0], attention.queries().size()});
+  const auto columns = std::min<Count>({most_squares, plan->blocks.counts[1], attention.keys().size()});
   const auto squares = pairs_by_square(attention, *plan, rows, columns);
   const bool is_coarse = std::ranges::any_of(squares, [](const auto& square) { return square.size() > 1; });
   const std::size_t width = std::to_string(scenario.tiling.degree - 1).size() + 1;

@@ -141,7 +141,7 @@ TEST_CASE("blocks are fused where that pays") {
 
 TEST_CASE("blocks smaller than a shard balance what whole shards cannot") {
   // All the work is in one block, of rank 0's shard with itself.
-  const Settings job{"workload.pass=forward", "mask.blocks=[\"10\",\"00\"]", "mask.causal=false"};
+  const Settings job{"workload.pass=forward", R"(mask.blocks=["10","00"])", "mask.causal=false"};
   const Prediction result = tiled_prediction(2, job);
   CHECK(real(result.passes[0].most.pairs) < 0.6 * real(result.passes[0].total_pairs));
 }
