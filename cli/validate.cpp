@@ -17,7 +17,7 @@ std::string signed_percent(double fraction) { return fmt::format("{:+.1f}%", 100
 Json row_json(const CheckedRun& row) {
   Entries settings;
   for (const auto& [key, value] : row.run.settings)
-    std::ranges::move(parse_assignment(key + "=" + value), std::back_inserter(settings));
+    std::ranges::move(parse_assignment(fmt::format("{}={}", key, value)), std::back_inserter(settings));
   Json json{{"settings", to_json(settings)}, {"origin", row.run.origin}, {"labels", Json::object()}};
   for (const auto& [name, cell] : row.run.labels) json["labels"][name] = cell;
   if (!row.run.group.empty()) json["group"] = row.run.group;
