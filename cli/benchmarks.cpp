@@ -190,6 +190,7 @@ class Planner {
         {"parallel.pp", "1"},
         {"parallel.ep", "1"},
         {"parallel.cfg", "1"},
+        {"tiling.degree", "1"},
         {"ulysses.degree", std::to_string(ulysses)},
         {"ring.degree", std::to_string(bench_.ranks / ulysses)}};
     Benchmark benchmark{.file = "runs.csv", .factor = 1e3};

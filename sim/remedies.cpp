@@ -72,8 +72,12 @@ std::optional<Remedy> tried(Scenario scenario, Entries settings) {
   if (!job_conflicts(scenario).empty() || !layout_conflicts(scenario).empty()) return {};
   if (least_memory_of(scenario) > scenario.gpu.memory) return {};
   if (operations_to_time(scenario, Engine::analytical) > most_operations) return {};
-  const TilingOptions& tiling = scenario.tiling;
-  if (tiling.degree > 1 && (tiling.solver == TilingSolver::ilp || tiling.order == TilingOrder::ilp)) return {};
+  // An integer program would take its whole time limit for each change.
+  if (const TilingOptions& tiling = scenario.tiling; tiling.degree > 1) {
+    if (tiling.solver == TilingSolver::ilp) settings.insert(settings.begin(), {"tiling.solver", word("search")});
+    if (tiling.order == TilingOrder::ilp) settings.insert(settings.begin(), {"tiling.order", word("list")});
+    assign(scenario, settings);
+  }
   const Memory memory = memory_of(scenario);
   return memory.fits() ? std::optional(Remedy{std::move(settings), memory.peak}) : std::nullopt;
 }

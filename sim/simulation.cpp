@@ -18,6 +18,8 @@ namespace {
 // all of those links, so then it is better to time every rank while that is quick.
 bool needs_every_rank(const Scenario& scenario, const ScheduleSize& size) {
   if (size.all_ranks > largest_for_auto_event) return false;
+  // A zigzag's ranks have equal work in kernels of different shapes, which hold exchanges up for different times.
+  if (scenario.software.lost_overlap > 0 || scenario.software.slice_cost > Seconds()) return true;
   const Network network = network_of(scenario);
   int ranks = 1;
   return !std::ranges::all_of(RankGrid(scenario).sides(),
@@ -28,12 +30,12 @@ void refuse_if_too_large(const Scenario& scenario, bool every_rank) {
   const ScheduleSize size = schedule_size(scenario);
   const Count operations = every_rank ? size.all_ranks : size.representatives;
   if (operations <= largest_schedule) return;
-  throw InputError(fmt::format(
-      "this layout has about {} operations to time, and the most is {}; {}", with_commas(operations),
-      with_commas(largest_schedule),
-      size.representatives <= largest_schedule
-          ? "use --engine analytical without --trace, which times one rank of each kind"
-          : "lower ring.degree or ulysses.chunks, or use a zigzag layout with a plain mask, whose ranks are alike"));
+  throw InputError(fmt::format("this layout has about {} operations to time, and the most is {}; {}",
+                               with_commas(operations), with_commas(largest_schedule),
+                               size.representatives <= largest_schedule
+                                   ? "use --engine analytical without --trace, which times one rank of each kind"
+                                   : "lower ring.degree, tiling.degree or ulysses.chunks, or use a zigzag ring with a "
+                                     "plain mask, whose ranks are alike"));
 }
 
 PricedRanks priced(const Scenario& scenario, const OperationCosts& costs, bool asked_for_all) {

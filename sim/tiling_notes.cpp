@@ -20,6 +20,12 @@ std::vector<std::string> notes_on_tiling(const Scenario& scenario) {
           "plan found, and the optimum costs at most {} less.",
           name_of(pass), name_of(level.units), to_text(options.time_limit), percent(level.gap())));
     }
+    if (plan->is_too_fine_for_ilp) {
+      notes.push_back(
+          fmt::format("The {} pass keeps the search's plan: its blocks are too many for the integer program, whose "
+                      "plan on larger ones is slower.",
+                      name_of(pass)));
+    }
     if (!plan->reordering) continue;
     if (plan->reordering->timed_out) {
       notes.push_back(

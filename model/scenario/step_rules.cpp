@@ -103,7 +103,7 @@ void check_experts(const Scenario& scenario, Conflicts& found) {
                                                 parallel.ep, divisors_of(experts))});
   } else if (const Count gpus = scenario.cp() * parallel.tp * parallel.dp; gpus % parallel.ep != 0) {
     found.push_back({"ep does not divide the GPUs",
-                     {"parallel.ep", "parallel.tp", "parallel.dp", "ring.degree", "ulysses.degree"},
+                     {"parallel.ep", "parallel.tp", "parallel.dp", "ring.degree", "tiling.degree", "ulysses.degree"},
                      fmt::format("ep {} does not divide tp x cp x dp = {}; parallel.ep may be {}", parallel.ep, gpus,
                                  divisors_of(static_cast<int>(std::gcd<Count>(gpus, experts))))});
   }
@@ -121,9 +121,9 @@ void check_states(const Scenario& scenario, Conflicts& found) {
                                  layers, tp, divisors_of(model.state_heads))});
   } else if (scenario.exchanges_state_heads() && model.state_heads / tp % scenario.cp() != 0) {
     found.push_back({"heads do not divide",
-                     {"ring.degree", "ulysses.degree", "parallel.tp", "model.state_heads"},
+                     {"ring.degree", "tiling.degree", "ulysses.degree", "parallel.tp", "model.state_heads"},
                      fmt::format("{} layers split their heads over all {} context-parallel ranks, and a rank's {} do "
-                                 "not divide; ulysses.degree x ring.degree may be {}",
+                                 "not divide; the product of the degrees may be {}",
                                  layers, scenario.cp(), model.state_heads / tp, divisors_of(model.state_heads / tp))});
   }
 }

@@ -55,6 +55,9 @@ class Hierarchy {
     // A rank's blocks may be fused, so work is priced at the rate of a kernel over whole shards.
     std::array<Count, 2> shard{};
     for (const Chunk& chunk : blocks.chunks) shard.at(chunk.side) = chunk.rows.end;
+    // With very few queries that is bound by reading the keys, which one kernel does once for all ranks' queries.
+    constexpr Count thread_block = 128;
+    shard[0] = std::max(shard[0], std::min(shard[0] * prices.ranks(), thread_block));
     seconds_per_pair_ = prices.attention(shard[0], {plain_tile(shard[0], shard[1], false)}).time.value() /
                         (real(shard[0]) * real(shard[1]));
     for (const Block& block : blocks.blocks) placement_.even_work += Seconds(work_in(block).work / prices.ranks());
@@ -139,9 +142,21 @@ Placement place_for_time(const Blocks& blocks, Prices& prices, const Solver& sol
 
 Problem traffic_problem(const Blocks& blocks, const Prices& prices) {
   Problem problem{.units = std::vector<Problem::Unit>(prices.ranks()),
-                  .chunks = chunks_at(blocks, prices, [&](int chunk) { return blocks.chunks[chunk].owner; }),
-                  .most_work = real(ceil_div(std::ssize(blocks.blocks), prices.ranks()))};
-  for (const Block& block : blocks.blocks) problem.blocks.push_back({block.chunks, 1});
+                  .chunks = chunks_at(blocks, prices, [&](int chunk) { return blocks.chunks[chunk].owner; })};
+  // Padding moves the shards' edges a few tokens off the table's, and the slivers between them are no blocks to count.
+  constexpr Count sliver_of_longest = 20;
+  std::array<Count, 2> longest{};
+  for (const Chunk& chunk : blocks.chunks) longest.at(chunk.side) = std::max(longest.at(chunk.side), chunk.rows.size());
+  Count whole_blocks = 0;
+  for (const Block& block : blocks.blocks) {
+    const bool is_sliver = std::ranges::any_of(block.chunks, [&](int index) {
+      const Chunk& chunk = blocks.chunks[index];
+      return chunk.rows.size() * sliver_of_longest < longest.at(chunk.side);
+    });
+    problem.blocks.push_back({block.chunks, is_sliver ? 0.0 : 1.0});
+    whole_blocks += is_sliver ? 0 : 1;
+  }
+  problem.most_work = real(std::max<Count>(1, ceil_div(whole_blocks, prices.ranks())));
   return problem;
 }
 

@@ -72,18 +72,21 @@ class Planner {
 
   void choose_block_size() {
     const double effort = std::min(1.0, prices_.ranks() / ranks_for_all_steps) / sizes_tried;
+    Blocks for_ilp;
     for (int pieces = 1; pieces <= most_pieces; pieces *= 2) {
       if (pieces > 1 && Count{prices_.ranks()} * pieces > most_fine_chunks) break;
       const Blocks blocks = cut_evenly(job_, pieces);
       if (pieces == 1) refuse_if_too_large(blocks);
-      if (pieces > 1 && (std::ssize(blocks.blocks) > most_fine_blocks || is_too_large(blocks))) break;
+      if (pieces > 1 && std::ssize(blocks.blocks) > most_fine_blocks) break;
       const Placement placement = place_for_time(blocks, prices_, solver(effort, TilingSolver::search));
       consider(blocks, placement);
+      if (!is_too_large(best_->blocks)) for_ilp = best_->blocks;
       if (best_->order.time <= placement.even_work * near_enough) break;
     }
     if (options_.solver == TilingSolver::search) return;
-    const Blocks blocks = std::exchange(best_, {})->blocks;
-    consider(blocks, place_for_time(blocks, prices_, solver(effort, TilingSolver::ilp)));
+    // On the same blocks the program's plan replaces the search's, with its bound. A finer one has to be beaten.
+    if (best_->is_too_fine_for_ilp = is_too_large(best_->blocks); !best_->is_too_fine_for_ilp) best_.reset();
+    consider(for_ilp, place_for_time(for_ilp, prices_, solver(effort, TilingSolver::ilp)));
   }
 
   [[nodiscard]] std::vector<Fusion> fusions() const {

@@ -32,6 +32,7 @@ struct Plan {
   Order order;
   std::vector<Range> nodes;
   std::optional<Reordering> reordering;
+  bool is_too_fine_for_ilp = false;    // it was asked for, and this is the search's plan
   std::shared_ptr<const Plan> listed;  // list scheduling's plan, if the integer program beat it
 
   [[nodiscard]] Count tasks() const { return graph.count(Task::Kind::kernel) + graph.count(Task::Kind::transfer); }

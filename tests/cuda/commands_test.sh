@@ -112,7 +112,7 @@ has "^cudnn,forward,512,512,1,8,8,8,8,bf16,true,[0-9]" one/attention.csv
 DOUBLE_GPUS=2 "${measure[@]}" -o two >>log 2>&1 &
 eventually grep -q "copies.csv" log
 kill -TERM $!
-has "^sendrecv,2,1,8192,[0-9]" two/links.csv && has "^bf16,16,16,64,[0-9]" two/matmuls.csv
+has "^sendrecv,2,1,8192,[0-9]" two/links.csv && has "^bf16,16,16,64,false,[0-9]" two/matmuls.csv
 
 if command -v mpirun >/dev/null; then
   # Told not to end the job itself, so that it is our ranks that do.

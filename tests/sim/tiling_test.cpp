@@ -71,6 +71,25 @@ TEST_CASE("objective traffic reports the bytes that the schedule moves, across n
   }
 }
 
+TEST_CASE("a token of padding does not loosen the balance of objective traffic") {
+  const Prediction result = tiled_prediction(8, {"tiling.objective=traffic", "mask.pattern=ultraattn-streaming",
+                                                 "workload.pass=forward", "workload.seq_len=65537"});
+  // 26 blocks make 4 for a rank, of 8,192 x 8,192 pairs and 32 heads.
+  CHECK(real(result.passes[0].most.pairs) < 1.01 * 4 * 8192 * 8192 * 32);
+}
+
+TEST_CASE("the integer program is not slower than a search whose blocks are too fine for it") {
+  const Settings job{"cluster.nodes=4", "workload.pass=forward", "workload.seq_len=128k", "model.kv_heads=32",
+                     "tiling.time_limit=0.1 s"};
+  CHECK(tiled_prediction(32, job + Settings{"tiling.solver=ilp"}).time() <= tiled_prediction(32, job).time() * 1.02);
+}
+
+TEST_CASE("a tiling with an integer program still gets remedies") {
+  CHECK_FALSE(tiled_prediction(
+                  4, {"workload.pass=forward", "workload.seq_len=16M", "tiling.order=ilp", "tiling.time_limit=0.1 s"})
+                  .remedies.empty());
+}
+
 TEST_CASE("documents that fill the shards need no traffic, and one kernel each") {
   const Settings settings{"mask.document_length=8k"};
   const Prediction result = tiled_prediction(8, settings);
