@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Scores the published runs in ../shared/accuracy, and holds the scores against docs/accuracy.md.
 
-It fails if a score is worse than both its target and the figure on that page. With --update it rewrites the page's table
-and plot instead, which needs matplotlib.
+It fails if a score is worse than both its target and the figure on that page. With --update it rewrites the page's
+table and plot instead, which needs matplotlib.
 """
 
 import argparse
@@ -99,7 +99,9 @@ def main() -> int:
 
     recorded = recorded_scores()
     suites = [suite for suite in recorded if suite != POOLED]
-    outcomes: dict[str, Outcomes] = {suite: scorer.predict(SHARED / "accuracy" / suite, options.engine) for suite in suites}
+    outcomes: dict[str, Outcomes] = {
+        suite: scorer.predict(SHARED / "accuracy" / suite, options.engine) for suite in suites
+    }
     pooled = [(row | {"group": ""}, result) for rows in outcomes.values() for row, result in rows]
     table, worse = [], []
     for suite, rows in (outcomes | {POOLED: pooled}).items():

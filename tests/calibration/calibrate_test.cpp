@@ -250,6 +250,24 @@ TEST_CASE("a kernel beside an exchange gives the slowdown") {
   CHECK(result.tables.at("overlap.h100-sxm").figures.at("slowdown") == about(0.5, 0.1));
 }
 
+TEST_CASE("a stored profile of format 1, with every kind of table, opens whole") {
+  const ProfileTables tables = parse_profile(R"(format = 1
+kernel.h200.fa3.forward = {source = "a", efficiency = 0.7, launch_us = 9, block_steps = 1, softmax_flops = 99, tail = 1, split = 0.5}
+matrix.h200.fp8 = {efficiency = 0.6, launch_us = 5, tile_depth = 50, tail = 0.3, unhidden = 0.1, quantising = 1.6, nominal_tflops = 989}
+streaming.h200 = {efficiency = 0.8, launch_us = 3, spread = 0.1, nominal_gb_per_s = 4800}
+link.nvlink4.all_to_all = {efficiency = 0.8, latency_us = 6, peer_us = 0.2, half_mib = 5, knee = 0.6, congestion = 0, channel_share = 0.04}
+all_reduce.nvlink4 = {efficiency = 1.1, latency_us = 5, peer_us = 1, half_mib = 4, knee = 0.5}
+overlap.h200.slowdown = 0.13
+step.h200.sustained = 0.9
+software.megatron = {host_us = 12, message_us = 30, lost_overlap = 0.1}
+)",
+                                             "p.toml");
+  std::size_t figures = 0;
+  for (const auto& [name, table] : tables) figures += table.figures.size();
+  CHECK(tables.size() == 8);
+  CHECK(figures == 34);
+}
+
 TEST_CASE("a bad profile is refused with every mistake") {
   const auto refusal = [](const std::string& text) { return refusal_by([&] { parse_profile(text, "p.toml"); }); };
   CHECK(refusal("format = 2\n") == Mentions{"upgrade"});
