@@ -30,38 +30,49 @@ Json row_json(const CheckedRun& row) {
   return json;
 }
 
-// A column for each key that differs between the rows.
-Table rows_table(const Validation& all) {
-  std::map<std::string, std::map<std::size_t, std::string>> settings;
+// The cells of each key that differs between the rows.
+std::map<std::string, std::vector<std::string>> varying_settings(const Validation& all) {
+  std::map<std::string, std::vector<std::string>> settings;
   for (std::size_t index = 0; index < all.rows.size(); ++index) {
-    for (const auto& [key, value] : all.rows[index].run.settings) settings[key][index] = value;
+    for (const auto& [key, value] : all.rows[index].run.settings) {
+      settings.try_emplace(key, all.rows.size()).first->second[index] = value;
+    }
   }
-  std::erase_if(settings, [&](const auto& column) {
-    const auto& cells = column.second;
-    return cells.size() == all.rows.size() &&
-           std::ranges::all_of(cells, [&](const auto& cell) { return cell.second == cells.begin()->second; });
+  std::erase_if(settings, [](const auto& column) {
+    return std::ranges::count(column.second, column.second.front()) == std::ssize(column.second);
   });
-  const bool shows_memory = all.with_memory + all.with_verdict > 0;
+  return settings;
+}
+
+std::vector<std::string> outcome_cells(const CheckedRun& row) {
+  const auto& [run, scenario, result, error] = row;
+  std::string in_range;
+  if (row.time_error()) in_range = row.is_in_range() ? "yes" : "no";
+  std::string verdict;
+  if (result && run.fits) verdict = result->memory.fits() == *run.fits ? "right" : "wrong";
+  return {run.time ? to_text(*run.time) : "",
+          result ? to_text(result->time()) : "refused",
+          row.time_error() ? signed_percent(*row.time_error()) : "",
+          in_range,
+          run.peak_memory ? to_text(*run.peak_memory) : "",
+          result ? to_text(result->memory.peak) : "",
+          verdict};
+}
+
+Table rows_table(const Validation& all) {
+  const auto settings = varying_settings(all);
   Table table{.header = {"line"}};
   for (const auto& [key, cells] : settings) table.header.push_back(key);
   for (const std::string_view name : {"measured", "predicted", "error", "in range", "peak", "predicted", "verdict"}) {
-    if (name == "peak" && !shows_memory) break;
+    if (name == "peak" && all.with_memory + all.with_verdict == 0) break;
     table.right_aligned.insert(table.header.size());
     table.header.emplace_back(name);
   }
   for (std::size_t index = 0; index < all.rows.size(); ++index) {
-    const auto& [run, scenario, result, error] = all.rows[index];
-    const std::optional<double> time_error = all.rows[index].time_error();
-    std::vector<std::string> cells{run.origin.substr(run.origin.rfind(':') + 1)};
-    for (auto& [key, column] : settings) cells.push_back(column[index]);
-    cells.insert(cells.end(),
-                 {run.time ? to_text(*run.time) : "", result ? to_text(result->time()) : "refused", "", "",
-                  run.peak_memory ? to_text(*run.peak_memory) : "", result ? to_text(result->memory.peak) : "", ""});
-    if (time_error) {
-      cells.end()[-5] = signed_percent(*time_error);
-      cells.end()[-4] = all.rows[index].is_in_range() ? "yes" : "no";
-    }
-    if (result && run.fits) cells.back() = result->memory.fits() == *run.fits ? "right" : "wrong";
+    const std::string& origin = all.rows[index].run.origin;
+    std::vector<std::string> cells{origin.substr(origin.rfind(':') + 1)};
+    for (const auto& [key, column] : settings) cells.push_back(column[index]);
+    std::ranges::move(outcome_cells(all.rows[index]), std::back_inserter(cells));
     cells.resize(table.header.size());
     table.rows.push_back(std::move(cells));
   }

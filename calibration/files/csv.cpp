@@ -103,6 +103,11 @@ char decimal_mark_of(const std::vector<CsvRow>& rows, char delimiter) {
   return seen.empty() && delimiter == ',' ? '.' : '\0';
 }
 
+std::string_view advice_on_row(std::size_t cells, std::size_t columns) {
+  if (cells == 1) return "; start a remark with #";
+  return cells > columns ? "; put a cell that holds the delimiter in quotes" : "";
+}
+
 CsvTable read_rows(Records& records, CsvHeader header, const std::string& file_name, char delimiter) {
   CsvTable table{std::move(header)};
   while (!records.at_end()) {
@@ -120,10 +125,7 @@ CsvTable read_rows(Records& records, CsvHeader header, const std::string& file_n
     if (cells.size() != table.header.size()) {
       throw InputError(fmt::format("{}: the row has {}, but the header has {}{}", origin,
                                    counted(std::ssize(cells), "cell"), table.header.size(),
-                                   cells.size() == 1 ? "; start a remark with #"
-                                   : cells.size() > table.header.size()
-                                       ? "; put a cell that holds the delimiter in quotes"
-                                       : ""));
+                                   advice_on_row(cells.size(), table.header.size())));
     }
     CsvRow& row = table.rows.emplace_back(CsvRow{origin});
     for (std::size_t column = 0; column < cells.size(); ++column) row.cells[table.header[column]] = cells[column];

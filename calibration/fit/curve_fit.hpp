@@ -75,6 +75,7 @@ class CurveFit {
     for (const Field& field : fields_)
       parameters.push_back({prior_.*field.member, field.bounds->least, field.bounds->most});
     std::vector<Observation> observations;
+    observations.reserve(rows.size());
     for (const TimedRow<Curve>& row : rows) observations.push_back({row.measured.value(), row.weight});
     const Model model = [&](std::span<const double> values) { return times(rows, curve_with(values)); };
     return curve_with(fit_least_squares(parameters, observations, model, effort_));

@@ -97,7 +97,7 @@ void fit_copies(Fitter& fitter, const std::vector<CsvRow>& rows) {
   });
   if (timed.empty()) return;
   const TableNames names = gpu_tables(gpu, "streaming");
-  const StreamingCurve prior = curve_in_force<StreamingCurve>(fitter.scenario(), names, streaming_fields);
+  const auto prior = curve_in_force<StreamingCurve>(fitter.scenario(), names, streaming_fields);
   fitter.fit(names, "element-wise kernels", {"streaming", streaming_fields, prior}, timed, prior,
              {{{"nominal_gb_per_s", gpu.memory_bandwidth.value() / 1e9}}});
 }
@@ -118,7 +118,7 @@ void fit_attention(Fitter& fitter, const std::vector<CsvRow>& rows) {
   for (const auto& [key, timed] : by_kernel) {
     const auto& [kernel, pass] = key;
     const TableNames names = kernel_tables(setting.gpu, kernel, pass);
-    const KernelCurve prior = curve_in_force<KernelCurve>(fitter.scenario(), names, kernel_fields);
+    const auto prior = curve_in_force<KernelCurve>(fitter.scenario(), names, kernel_fields);
     fitter.fit(names, fmt::format("{} attention, {}", name_of(pass), kernel), {"kernel", kernel_fields, prior}, timed,
                prior, at_peak_of(setting.gpu));
   }
@@ -140,7 +140,7 @@ void fit_matrices(Fitter& fitter, const std::vector<CsvRow>& rows) {
   });
   for (const auto& [width, timed] : by_width) {
     const TableNames names = matrix_tables(setting.gpu, width);
-    const MatrixCurve prior = curve_in_force<MatrixCurve>(fitter.scenario(), names, matrix_fields);
+    const auto prior = curve_in_force<MatrixCurve>(fitter.scenario(), names, matrix_fields);
     CurveFit<MatrixCurve> curve_fit("matrix", matrix_fields, prior);
     // A bare product says nothing of quantising its input, which a step has to do.
     const bool quantises =
@@ -189,7 +189,7 @@ void fit_overlap(Fitter& fitter, const std::vector<CsvRow>& rows) {
   if (timed.empty()) return;
   const TableNames names = gpu_tables(fitter.scenario().gpu, "overlap");
   constexpr std::array fields{CurveField<Overlap>{"slowdown", &Overlap::slowdown}};
-  const Overlap prior = curve_in_force<Overlap>(fitter.scenario(), names, fields);
+  const auto prior = curve_in_force<Overlap>(fitter.scenario(), names, fields);
   fitter.fit(names, "kernels beside exchanges", {"overlap", fields, prior}, timed, prior, {});
 }
 
