@@ -72,6 +72,7 @@ class CurveFit {
   [[nodiscard]] Curve fit(const Rows& rows) const {
     if (fields_.empty()) return prior_;
     std::vector<Parameter> parameters;
+    parameters.reserve(fields_.size());
     for (const Field& field : fields_)
       parameters.push_back({prior_.*field.member, field.bounds->least, field.bounds->most});
     std::vector<Observation> observations;
