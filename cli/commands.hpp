@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,13 +11,17 @@
 #include "calibration/files/nccl_setup.hpp"
 #include "calibration/files/runs.hpp"
 #include "cli/report/format.hpp"
+#include "cli/report/report.hpp"
 #include "model/base/files.hpp"
+#include "model/scenario/load.hpp"
+#include "sim/planner/goal.hpp"
 #include "sim/predict.hpp"
 
 namespace seqplan {
 
 struct Options {
   std::string scenario;
+  std::vector<std::string> other_scenarios;  // of `compare`
   std::vector<std::string> assignments;
   Format format = Format::text;
   std::optional<Engine> engine;
@@ -24,7 +29,15 @@ struct Options {
   std::optional<std::string> schedule;
   std::optional<std::string> picture;
   bool colour = false;  // the output goes to a terminal that wants it
+  std::optional<std::string> report;
+  bool explain = false;
   int top = 10;
+  Objective objective = Objective::time;
+  std::optional<Seconds> max_time;
+  bool min_gpus = false;
+  bool max_seq_len = false;
+  std::vector<std::string> varied;  // of `sweep`
+  bool plans_each = false;          // likewise
   std::string device = "cpu";
   std::optional<std::string> dump;
   std::uint64_t seed = 0;
@@ -37,16 +50,25 @@ struct Options {
   std::string profile;
   LogHints log_hints;
   std::string subject;  // of `list`
+
+  // For a program that calls the commands itself.
+  std::map<std::string, std::string> scenario_texts;  // in place of the files of these names
+  bool keeps_page = false;                            // in the Answer
+
+  [[nodiscard]] bool wants_page() const { return report || keeps_page; }
 };
 
 struct Answer {
   std::string output;
   std::vector<std::string> failures;  // any makes the exit status 1, and keeps the files from being written
+  std::string page;
 };
 
 // Files are only staged in `files`; the caller commits them once the answer is out.
 Answer predict_command(const Options& options, OutputFiles& files);
 Answer plan_command(const Options& options, OutputFiles& files);
+Answer sweep_command(const Options& options, OutputFiles& files);
+Answer compare_command(const Options& options, OutputFiles& files);
 Answer run_command(const Options& options, OutputFiles& files, std::ostream& progress);
 Answer measure_command(const Options& options, std::ostream& progress);
 Answer calibrate_command(const Options& options, OutputFiles& files, std::ostream& progress);
@@ -54,7 +76,13 @@ Answer validate_command(const Options& options);
 Answer list_command(const Options& options);
 Answer init_command();
 
+// With --set, and then `more`.
+Scenario load_named(const Options& options, const std::string& name, LayoutIs layout,
+                    const std::vector<std::string>& more = {});
 ScenarioLoader loader_of(const Options& options);
+
+// The report in the format that was asked for, and as a page if one was.
+Answer answer_with(const Report& report, const Options& options, OutputFiles& files);
 
 // For --schedule: the file that seqplan-gpu runs.
 void stage_schedule(const std::string& path, const Scenario& scenario, OutputFiles& files);

@@ -196,7 +196,7 @@ Answer measure_gpus(const Options& options, const Scenario& scenario, std::ostre
 }  // namespace
 
 Answer measure_command(const Options& options, std::ostream& progress) {
-  const Scenario scenario = load_scenario(options.scenario, options.assignments, LayoutIs::open).in_costliest_layer();
+  const Scenario scenario = load_named(options, options.scenario, LayoutIs::open).in_costliest_layer();
   return (options.device == "cuda" ? measure_gpus : measure_cpu)(options, scenario, progress);
 }
 

@@ -84,7 +84,7 @@ std::vector<std::string> notes_of(const Planning& planning) {
 }  // namespace
 
 Answer plan_command(const Options& options, OutputFiles& files) {
-  const Scenario scenario = load_scenario(options.scenario, options.assignments, LayoutIs::open);
+  const Scenario scenario = load_named(options, options.scenario, LayoutIs::open);
   const Planning planning = plan(scenario, options.engine, options.top);
   const Plan& first = planning.nearest_miss ? *planning.nearest_miss : planning.plans.front();
   if (options.trace) files.add(*options.trace, perfetto_trace(first.scenario, first.result.engine));
@@ -101,7 +101,7 @@ Answer plan_command(const Options& options, OutputFiles& files) {
                  {"rejected", planning.rejected},
                  {"exhaustive", planning.exhaustive}};
   if (planning.nearest_miss) report.json["nearest_miss"] = to_json(*planning.nearest_miss);
-  return {render(options.format, report)};
+  return answer_with(report, options, files);
 }
 
 }  // namespace seqplan

@@ -10,7 +10,7 @@
 namespace seqplan {
 
 Answer predict_command(const Options& options, OutputFiles& files) {
-  const Scenario scenario = load_scenario(options.scenario, options.assignments, LayoutIs::fixed);
+  const Scenario scenario = load_named(options, options.scenario, LayoutIs::fixed);
   const Engine engine = options.engine.value_or(default_engine(scenario));
   if (options.picture) files.add(*options.picture, tiling_svg(scenario));
   if (options.trace) files.add(*options.trace, perfetto_trace(scenario, engine));
@@ -29,7 +29,7 @@ Answer predict_command(const Options& options, OutputFiles& files) {
   if (scenario.tiling.degree > 1) report.tables.push_back(tiling_table(scenario));
   if (options.format == Format::text) report.picture = tiling_text_picture(scenario, options.colour);
   report.closing.push_back(verdict_on(prediction));
-  return {render(options.format, report)};
+  return answer_with(report, options, files);
 }
 
 }  // namespace seqplan

@@ -115,14 +115,6 @@ void add_summary(Report& report, const Validation& all) {
 
 }  // namespace
 
-ScenarioLoader loader_of(const Options& options) {
-  return [options](const std::vector<std::string>& more) {
-    std::vector<std::string> all = options.assignments;
-    all.insert(all.end(), more.begin(), more.end());
-    return load_scenario(options.scenario, all, LayoutIs::fixed);
-  };
-}
-
 Answer validate_command(const Options& options) {
   const std::string& file = options.measurements.front();
   Measurements measurements;

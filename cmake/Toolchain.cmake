@@ -16,6 +16,9 @@ if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-subobject-linkage)
 endif()
 
+# The libraries also go into a Python module, and position-independent code must not cost them their inlining.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+
 if(SEQPLAN_WERROR)
   list(APPEND warnings -Werror)
 endif()

@@ -5,6 +5,7 @@
 #include "model/scenario/features.hpp"
 #include "model/strategy/compose.hpp"
 #include "sim/notes.hpp"
+#include "sim/step/attention_costs.hpp"
 #include "sim/step/step_memory.hpp"
 #include "sim/step/step_time.hpp"
 #include "sim/step/useful_work.hpp"
@@ -12,12 +13,6 @@
 
 namespace seqplan {
 namespace {
-
-std::vector<Pass> passes_in(const Scenario& scenario) {
-  std::vector<Pass> passes{Pass::forward, Pass::backward};
-  std::erase_if(passes, [&](Pass pass) { return !includes(scenario.workload.pass, pass); });
-  return passes;
-}
 
 // The time of the useful work at the peak, with the backward pass counted as `attention_backward` forward passes in
 // attention and as two elsewhere.
@@ -31,13 +26,6 @@ Seconds time_at_peak(const Scenario& scenario, double attention_backward, FlopRa
             (work.layers / linear_peak + work.head / peak) * (forward ? 1 : 2);
   }
   return time / real(scenario.gpus_used());
-}
-
-PassSummary summary_of(const Scenario& layer, const PricedRanks& ranks, Pass pass) {
-  PassSummary summary;
-  for (const RankTasks& rank : ranks.all()) summary.add(rank.tallies.at(static_cast<std::size_t>(pass)));
-  summary.total_pairs = layer.attention().total_pairs();
-  return summary;
 }
 
 // Fills in what follows from the scenario and the time.
@@ -60,42 +48,6 @@ Prediction completed(Prediction result, const Scenario& scenario, const CurvesUs
   return result;
 }
 
-// In a schedule the same rank has the new token of every sequence. Serving deals the sequences out instead, so that
-// each step of a pass-Q ring has work for all ranks. That is timed as fewer sequences, with a new token on each rank.
-bool deals_out_sequences(const Scenario& scenario) {
-  return scenario.workload.kind == WorkloadKind::decode && scenario.micro_batch() > 1 &&
-         scenario.ring_in_force().exchange == RingExchange::pass_q &&
-         scenario.workload.cached_tokens >= scenario.ring.degree;
-}
-
-void deal_out_sequences(Scenario& layer) {
-  const int ranks = layer.ring.degree;
-  layer.workload.batch = static_cast<int>(ceil_div(layer.micro_batch(), ranks)) * layer.parallel.dp;
-  layer.workload.cached_tokens -= ranks - 1;
-  layer.workload.seq_len = ranks;
-}
-
-// Calls measure(layer, pass, cost) for each pass through each kind of self-attention layer. Other work lies between a
-// layer's two passes, so each has a schedule of its own.
-template <class Measure>
-AttentionCosts attention_costs(const Scenario& scenario, const Measure& measure) {
-  AttentionCosts costs;
-  for (const Mixer mixer : scenario.attention_kinds()) {
-    Scenario layer = scenario.in_layer(mixer);
-    if (deals_out_sequences(scenario)) deal_out_sequences(layer);
-    for (const Pass pass : passes_in(scenario)) {
-      layer.workload.pass = pass == Pass::forward ? Passes::forward : Passes::backward;
-      measure(layer, pass, costs[mixer]);
-    }
-  }
-  return costs;
-}
-
-void add_buffers(AttentionCost& cost, const PricedRanks& ranks) {
-  const RankMemory fullest = fullest_of(ranks);
-  cost.buffers = std::max(cost.buffers, fullest.buffers + fullest.workspace);
-}
-
 struct TimedStep {
   Prediction result;
   CurvesUsed curves_used;
@@ -104,26 +56,16 @@ struct TimedStep {
 TimedStep timed_step(const Scenario& scenario, Engine engine) {
   TimedStep timed{{.engine = engine}};
   Prediction& result = timed.result;
-  const AttentionCosts attention =
-      attention_costs(scenario, [&](const Scenario& layer, Pass pass, AttentionCost& cost) {
-        const Simulation simulation = simulate(layer, engine);
-        const auto index = static_cast<std::size_t>(pass);
-        const PassSummary summary = summary_of(layer, simulation.ranks, pass);
-        if (result.passes.at(index) == PassSummary{}) result.passes.at(index) = summary;
-        AttentionCost::OfPass& own = cost.passes.at(index);
-        own.device.add_attention(breakdown_of(simulation.ranks, simulation.timeline),
-                                 critical_path_of(simulation.ranks, simulation.timeline).shares, summary.most.sent);
-        for (const RankTasks& rank : simulation.ranks.all()) own.host = std::max(own.host, rank.host_time);
-        add_buffers(cost, simulation.ranks);
-        timed.curves_used.insert(simulation.curves_used.begin(), simulation.curves_used.end());
-      });
-  StepTime step = time_step(scenario, attention);
+  TimedAttention attention = timed_attention(scenario, engine);
+  StepTime step = time_step(scenario, attention.costs);
+  result.passes = attention.passes;
+  timed.curves_used = std::move(attention.curves_used);
   timed.curves_used.merge(step.curves_used);
   result.breakdown = step.ledger.breakdown();
   result.critical_path.shares = step.ledger.critical_path();
   result.expenses = step.ledger.expenses();
   result.matrix_flops = step.matrix_flops;
-  result.memory = step_memory(scenario, attention);
+  result.memory = step_memory(scenario, attention.costs);
   return timed;
 }
 
@@ -150,9 +92,7 @@ Memory memory_of(const Scenario& scenario, const PricedRanks& ranks) {
 
 Memory memory_of(const Scenario& scenario) {
   if (!scenario.workload.is_step()) return memory_of(scenario, price_ranks(scenario));
-  return step_memory(scenario, attention_costs(scenario, [](const Scenario& layer, Pass /*pass*/, AttentionCost& cost) {
-                       add_buffers(cost, price_ranks(layer));
-                     }));
+  return step_memory(scenario, attention_buffers(scenario));
 }
 
 Bytes least_memory_of(const Scenario& scenario) {

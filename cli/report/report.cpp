@@ -71,8 +71,9 @@ std::string for_people(const Report& report, bool as_markdown) {
   if (!report.title.empty()) add_lines(split(report.title, '\n'), "", line_break);
   for (const Table& table : report.tables) paragraphs.push_back(as_markdown ? markdown(table) : aligned(table));
   if (!report.picture.empty()) paragraphs.push_back(report.picture);
-  add_lines(report.closing, "", line_break);
   add_lines(report.notes, "- ", "\n");
+  add_lines(report.closing, "", line_break);
+  if (!report.answer.empty()) add_lines({report.answer}, "", line_break);
   return fmt::format("{}", fmt::join(paragraphs, "\n"));
 }
 

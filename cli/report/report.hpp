@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/report/chart.hpp"
 #include "cli/report/format.hpp"
 
 namespace seqplan {
@@ -19,6 +20,14 @@ struct Table {
   std::vector<std::string> header;  // may be empty
   std::vector<std::vector<std::string>> rows;
   std::set<std::size_t> right_aligned;
+  std::string title;  // for a page
+};
+
+// A figure at the top of a page.
+struct Headline {
+  std::string name;
+  std::string value;
+  std::string detail;
 };
 
 struct Report {
@@ -32,6 +41,12 @@ struct Report {
   std::string picture;  // lines for a terminal
   std::vector<std::string> closing;
   std::vector<std::string> notes;
+  std::string answer;  // the last line in a terminal, and the first on a page
+
+  // For a page, beside all that is for people. They are filled in only when one is asked for.
+  std::vector<Headline> headlines;
+  std::vector<Chart> charts;
+  std::vector<Table> assumptions;
 };
 
 std::string render(Format format, const Report& report);

@@ -66,6 +66,20 @@ std::string to_text(FlopRate rate) { return scaled(rate.value(), {{1e12, "TFLOP/
 
 std::string percent(double fraction) { return fmt::format("{:.1f}%", 100 * fraction); }
 
+std::string money(double amount) {
+  if (amount >= 1e15) return fmt::format("{:.3g}", amount);
+  if (amount >= 999.995) return with_commas(std::llround(amount));
+  // Small amounts keep three digits.
+  const int decimals = amount > 0 ? std::clamp(2 - static_cast<int>(std::floor(std::log10(amount))), 2, 12) : 2;
+  return fmt::format("{:.{}f}", amount, decimals);
+}
+
+std::string short_tokens(Count tokens) {
+  constexpr Count kilo = 1024;
+  if (tokens == 0 || tokens % kilo != 0) return with_commas(tokens);
+  return tokens % (kilo * kilo) == 0 ? fmt::format("{}M", tokens / kilo / kilo) : fmt::format("{}k", tokens / kilo);
+}
+
 std::string listed(const std::vector<std::string>& items, std::string_view last_joint) {
   if (items.size() < 2) return items.empty() ? "" : items.front();
   return fmt::format("{} {} {}", fmt::join(items.begin(), items.end() - 1, ", "), last_joint, items.back());

@@ -18,6 +18,9 @@ std::string to_text(Bandwidth rate);                      // 450 GB/s
 std::string to_text(FlopRate rate);                       // 989 TFLOP/s
 std::string percent(double fraction);                     // 4.2%
 
+std::string money(double amount);        // 0.0412, 2.50, 1,250,000
+std::string short_tokens(Count tokens);  // 128k, 1M, 75,600
+
 // "a, b or c"
 std::string listed(const std::vector<std::string>& items, std::string_view last_joint = "or");
 

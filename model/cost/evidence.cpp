@@ -6,8 +6,6 @@
 #include <cmath>
 
 #include "model/base/text.hpp"
-#include "model/scenario/load.hpp"
-#include "model/scenario/presets.hpp"
 
 namespace seqplan {
 namespace {
@@ -20,13 +18,7 @@ struct Nominal {
   double of_preset = 0;
 };
 
-Scenario presets_alone(const Scenario& scenario) {
-  Scenario presets;
-  if (!scenario.cluster.preset.empty())
-    assign(presets, load_preset(PresetKind::cluster, scenario.cluster.preset).entries);
-  if (!scenario.gpu.preset.empty()) assign(presets, load_preset(PresetKind::gpu, scenario.gpu.preset).entries);
-  return presets;
-}
+const Scenario& presets_alone(const Scenario& scenario) { return scenario.presets ? *scenario.presets : scenario; }
 
 Nominal peak_of(const Scenario& scenario) {
   return {"nominal_tflops", "gpu.peak", scenario.gpu.peak.value() / 1e12,

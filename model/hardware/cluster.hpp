@@ -16,6 +16,11 @@ struct Cluster {
   int gpus_per_node = 1;
   std::optional<double> price_per_gpu_hour;
   std::string calibration;
+  std::optional<double> price_per_node;
+  std::optional<double> lifetime_years;
+  double utilization = 1;
+  std::optional<double> power_per_node;  // in watts
+  std::optional<double> price_per_kwh;
 
   [[nodiscard]] Count gpus() const { return Count{nodes} * gpus_per_node; }
 };

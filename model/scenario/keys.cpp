@@ -122,6 +122,8 @@ void add_workload(const KeysOf<Workload>& add) {
   add("workload.steps", &T::steps, whole(1, 100'000), absent("the model's"), "diffusion: denoising steps");
   add("workload.guidance", &T::guidance, flag(), is("false"), "diffusion: two passes in each step");
   add("workload.fixed_time", &T::fixed_time, duration(), is("0"), "For stages that are not modelled, such as a VAE");
+  add("workload.total_tokens", &T::total_tokens, many_tokens(), absent(),
+      "Of the whole run, for its days and its cost; B is 10^9 and T is 10^12");
 }
 
 void add_mask(const KeysOf<MaskRules>& add) {
@@ -143,7 +145,13 @@ void add_cluster(const KeysOf<Cluster>& add) {
       "A built-in node; it fills `gpu`, `intranode` and `internode` too");
   add("cluster.nodes", &T::nodes, whole(1, most_gpus), is("1"), "Nodes");
   add("cluster.gpus_per_node", &T::gpus_per_node, whole(1, 1024), required("cluster.preset"), "GPUs in a node");
-  add("cluster.price_per_gpu_hour", &T::price_per_gpu_hour, number(0, 1e9), absent(), "In any currency");
+  add("cluster.price_per_gpu_hour", &T::price_per_gpu_hour, number(0, 1e9), absent(), "To rent, in any currency");
+  add("cluster.price_per_node", &T::price_per_node, number(0, 1e15), absent(), "To buy, with its share of the network");
+  add("cluster.lifetime_years", &T::lifetime_years, number(0.01, 100), absent("needed to buy"),
+      "Over which the purchase is spread");
+  add("cluster.utilization", &T::utilization, number(0.001, 1), is("1"), "The part of that time in which it works");
+  add("cluster.power_per_node", &T::power_per_node, power(), absent("not counted"), "While it works, cooling included");
+  add("cluster.price_per_kwh", &T::price_per_kwh, number(0, 1e6), absent("needed with power"), "Of electricity");
   add("cluster.calibration", &T::calibration, text(), absent("built-in efficiencies"),
       "A profile that `seqplan calibrate` wrote");
 }

@@ -12,6 +12,7 @@
 #include "model/scenario/model_config.hpp"
 #include "model/scenario/node_settings.hpp"
 #include "model/scenario/presets.hpp"
+#include "model/scenario/prices.hpp"
 #include "model/scenario/readers.hpp"
 #include "model/scenario/rules.hpp"
 #include "model/scenario/workload_settings.hpp"
@@ -61,6 +62,7 @@ class Loader {
     describe_node();
     describe_workload();
     follow_peak();
+    report(settle_price(scenario_));
     calibrate();
     report(job_conflicts(scenario_));
     report(layout_conflicts(scenario_));
@@ -176,6 +178,7 @@ class Loader {
   void add_model(bool is_step) {
     keep_later_of("model.preset", "model.config");
     keep_later_of("workload.seq_len", "workload.resolution");
+    keep_later_of("cluster.price_per_gpu_hour", "cluster.price_per_node");
     if (const Preset model = add_preset(PresetKind::model, "model.preset"); is_step && !model.note.empty())
       scenario_.notes.push_back(model.note);
     const Entry* entry = find(user_, "model.config");
@@ -203,6 +206,10 @@ class Loader {
     Preset software = add_preset(PresetKind::software, "software.preset");
     scenario_.software.refusals = std::move(software.refusals);
     scenario_.software.flags = std::move(software.flags);
+    scenario_.software.lacks = std::move(software.lacks);
+    auto both = std::make_shared<Scenario>(cluster_preset_);
+    both->gpu = gpu_preset_.gpu;
+    scenario_.presets = std::move(both);
   }
 
   void resolve(const Key& key) {

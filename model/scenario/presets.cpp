@@ -11,6 +11,12 @@ namespace {
 
 constexpr std::string_view extension = ".toml";
 
+std::vector<std::string> words_of(const Value& list) {
+  std::vector<std::string> words;
+  std::ranges::transform(std::get<List>(list.content), std::back_inserter(words), to_bare_text);
+  return words;
+}
+
 // A list of { when = [...], say = "..." }.
 std::vector<SoftwareRule> rules_of(const Value& list) {
   std::vector<SoftwareRule> rules;
@@ -20,7 +26,7 @@ std::vector<SoftwareRule> rules_of(const Value& list) {
       if (field.key == "say") {
         rule.text = to_bare_text(field.value);
       } else {
-        for (const Value& feature : std::get<List>(field.value.content)) rule.when.push_back(to_bare_text(feature));
+        rule.when = words_of(field.value);
       }
     }
   }
@@ -63,6 +69,10 @@ Preset load_preset(PresetKind kind, std::string_view name) {
       preset.refusals = rules_of(entry.value);
     } else if (entry.key == "flags") {
       preset.flags = rules_of(entry.value);
+    } else if (entry.key == "lacks") {
+      preset.lacks = words_of(entry.value);
+    } else if (entry.key == "made_for") {
+      preset.made_for = words_of(entry.value);
     } else {
       preset.entries.push_back(std::move(entry));
     }

@@ -33,6 +33,8 @@ struct Preset {
   Entries entries;
   std::vector<SoftwareRule> refusals;
   std::vector<SoftwareRule> flags;
+  std::vector<std::string> lacks;
+  std::vector<std::string> made_for;  // of a released stack: kinds of workload, and "tpu" if it is not for GPUs
 };
 
 std::vector<std::string> preset_names(PresetKind kind);

@@ -158,6 +158,14 @@ Reader<Count> tokens(Count least) {
           }};
 }
 
+Reader<double> many_tokens() {
+  return {"tokens", [](const Value& value) {
+            const Units units{{"", 1}, {"k", 0x1p10}, {"m", 0x1p20}, {"b", 1e9}, {"t", 1e12}};
+            return in_range(value, scaled(value, units), 1, 1e18,
+                            R"(a number of tokens, such as 1e9, "100B" or "15T")");
+          }};
+}
+
 Reader<std::vector<Count>> lengths() { return list_of(tokens(1), R"(a list of lengths, such as [1000, "4k"])"); }
 
 Reader<std::vector<int>> sides() { return list_of(whole(1, 1024), "a list of sides, such as [2, 4]"); }
@@ -256,9 +264,17 @@ Reader<FlopRate> flop_rate() {
 
 Reader<Seconds> duration() {
   return {"time", [](const Value& value) {
-            const Units units{{"ns", 1e-9}, {"us", 1e-6}, {"µs", 1e-6}, {"μs", 1e-6}, {"ms", 1e-3}, {"s", 1}};
+            const Units units{{"ns", 1e-9}, {"us", 1e-6}, {"µs", 1e-6}, {"μs", 1e-6},
+                              {"ms", 1e-3}, {"s", 1},     {"min", 60},  {"h", 3600}};
             const std::optional<double> time = scaled(value, {{"", 1}}) == 0.0 ? 0.0 : scaled(value, units);
             return quantity_in_range(value, time, Seconds(0), Seconds(3600), R"(a time with its unit, such as "5 us")");
+          }};
+}
+
+Reader<double> power() {
+  return {"power", [](const Value& value) {
+            return in_range(value, scaled(value, {{"w", 1}, {"kw", 1e3}}), 0, 1e7,
+                            R"(a power with its unit, such as "10.2 kW")");
           }};
 }
 

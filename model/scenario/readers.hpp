@@ -33,6 +33,7 @@ Reader<std::string> text();
 Reader<int> whole(int least, int most);
 Reader<double> number(double least, double most);
 Reader<Count> tokens(Count least);  // 4096, "128k", "1M"
+Reader<double> many_tokens();       // those, and "100B", "15T"
 Reader<std::vector<Count>> lengths();
 Reader<std::vector<int>> sides();
 Reader<BlockTable> block_table();
@@ -42,6 +43,7 @@ Reader<Bytes> size(Count least);
 Reader<Bandwidth> bandwidth();
 Reader<FlopRate> flop_rate();
 Reader<Seconds> duration();
+Reader<double> power();  // in watts
 
 // One of `names`, spelled as there. Letter case does not matter, and '_' or ' ' may stand for '-'.
 Reader<std::string> word(std::vector<std::string> names);

@@ -34,6 +34,7 @@ struct Workload {
   int steps = 0;
   bool guidance = false;
   Seconds fixed_time;
+  std::optional<double> total_tokens;
 
   // Of a whole model, and not of one layer's attention.
   [[nodiscard]] bool is_step() const { return kind != WorkloadKind::attention; }
@@ -92,6 +93,7 @@ struct Software {
   LinearExchange linear_exchange = LinearExchange::states;
   std::vector<SoftwareRule> refusals;
   std::vector<SoftwareRule> flags;
+  std::vector<std::string> lacks;  // features outside attention that `plan` does not choose, though they may be given
 };
 
 enum class Placement : std::uint8_t { ulysses_first, ring_first };
@@ -177,6 +179,8 @@ struct Scenario {
   std::string file;
   // The keys that the file or --set gave a value other than "auto", each with where it was given.
   std::map<std::string, std::string, std::less<>> given;
+  // The nominal rates that the presets alone give, from which a what-if is measured.
+  std::shared_ptr<const Scenario> presets;
   // Sentences for the reader, about what may surprise in the way the layers combined.
   std::vector<std::string> notes;
 

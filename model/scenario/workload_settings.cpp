@@ -16,6 +16,7 @@ void note_keys_of_other_kinds(Scenario& scenario) {
   for (const auto& [key, used] : {std::pair{"workload.pass", !step},
                                   {"workload.linear_dtype", step},
                                   {"workload.fixed_time", step},
+                                  {"workload.total_tokens", step},
                                   {"workload.steps", denoises},
                                   {"workload.guidance", denoises},
                                   {"parallel.ep", step},
