@@ -130,23 +130,80 @@ Example:
   $ seqplan validate scenarios/loongtrain-64-gpus.toml scenarios/loongtrain-64-gpus.csv)");
 }
 
+void add_explain(CLI::App& command, Options& options) {
+  command.add_flag("--explain", options.explain,
+                   "Work out every what-if however long it takes, and put them in JSON and CSV too");
+}
+
+void add_goal(CLI::App& command, Options& options) {
+  add_flag(command, "--objective", options.objective,
+           readers::choice<Objective>({{"time", Objective::time}, {"cost", Objective::cost}}),
+           "time (the default), or cost: the fewest GPU-hours");
+  add_flag(command, "--max-time", options.max_time, readers::duration(),
+           "Only layouts whose step, prompt, token or sample takes at most this, such as 30s")
+      ->type_name("TIME");
+  command.add_flag("--exhaustive", options.exhaustive,
+                   "Search until the best layout is proved, which may take minutes");
+}
+
+void add_planning_commands(CLI::App& app, Options& options) {
+  CLI::App& plan = *app.add_subcommand("plan", "Rank the layouts. A layout key in the file or in --set is pinned");
+  add_scenario(plan, options);
+  add_simulation(plan, options, "the best layout's timeline");
+  add_flag(plan, "--top", options.top, readers::whole(1, 1'000'000), "How many layouts to list (10)")->type_name("N");
+  add_goal(plan, options);
+  CLI::Option* fewest =
+      plan.add_flag("--min-gpus", options.min_gpus, "Find the fewest GPUs that fit, on as many nodes as that takes");
+  plan.add_flag("--max-seq-len", options.max_seq_len, "Find the longest sequence that fits")->excludes(fewest);
+  add_explain(plan, options);
+  add_report(plan, options);
+  plan.footer(R"(Examples:
+  seqplan plan job.toml
+  seqplan plan job.toml --set software.preset=megatron --set workload.seq_len=512k --top 3 --format json
+  seqplan plan job.toml --min-gpus --max-time 50ms)");
+
+  CLI::App& sweep =
+      *app.add_subcommand("sweep", "Predict or plan at each point of a grid, and see where the winner changes");
+  add_scenario(sweep, options);
+  sweep
+      .add_option("--vary", options.varied,
+                  "A key and its values; repeatable. 32k..1M doubles, 1..8+1 steps, and a list goes in brackets")
+      ->type_name("KEY=A,B,C")
+      ->allow_extra_args(false)
+      ->required();
+  sweep.add_flag("--plan", options.plans_each, "Find the best layout at each point");
+  add_goal(sweep, options);
+  add_engine(sweep, options);
+  add_report(sweep, options);
+  sweep.footer(R"(Examples:
+  seqplan sweep job.toml --vary workload.seq_len=32k..1M --vary ulysses.degree=1,8 --vary ring.degree=2,16 --format csv
+  seqplan sweep job.toml --plan --vary "internode.bandwidth=100..400 Gb/s" --set cluster.gpus_per_node=2)");
+
+  CLI::App& compare = *app.add_subcommand("compare", "Plan each option, and give its cost and its break-even price");
+  add_scenario(compare, options);
+  compare.add_option("OTHERS", options.other_scenarios, "The other options. --set applies to all")->required();
+  add_goal(compare, options);
+  add_engine(compare, options);
+  add_report(compare, options);
+  compare.footer(
+      R"(Prices are yours to give: cluster.price_per_gpu_hour, or cluster.price_per_node with cluster.lifetime_years.
+
+Example:
+  $ seqplan compare h100.toml b200.toml --set workload.total_tokens=20B --report choice.html)");
+}
+
 void add_commands(CLI::App& app, Options& options) {
   CLI::App& predict = *app.add_subcommand("predict", "Time, overlap and memory of one layout, and what limits it");
   add_scenario(predict, options);
   add_simulation(predict, options, "the timeline");
+  add_explain(predict, options);
   add_flag(predict, "--picture", options.picture, readers::text(), "Draw a tiling: the mask, coloured by GPU")
       ->type_name("FILE.svg");
   predict.footer(R"(Examples:
   seqplan predict job.toml --set ulysses.degree=8 --set ring.degree=2
   seqplan predict job.toml --set ring.degree=16 --set "internode.bandwidth=800 Gb/s" --trace ring.json)");
 
-  CLI::App& plan = *app.add_subcommand("plan", "Rank the layouts. A layout key in the file or in --set is pinned");
-  add_scenario(plan, options);
-  add_simulation(plan, options, "the best layout's timeline");
-  add_flag(plan, "--top", options.top, readers::whole(1, 1'000'000), "How many layouts to list (10)")->type_name("N");
-  plan.footer(R"(Examples:
-  seqplan plan job.toml
-  seqplan plan job.toml --set software.preset=megatron --set workload.seq_len=512k --top 3 --format json)");
+  add_planning_commands(app, options);
 
   CLI::App& run = *app.add_subcommand("run", "Execute the layout's schedule on real tensors, and check its numbers");
   add_scenario(run, options);
@@ -193,6 +250,8 @@ int answer(const std::string& command, const Options& options, std::ostream& out
   Answer result;
   if (command == "predict") result = predict_command(options, files);
   if (command == "plan") result = plan_command(options, files);
+  if (command == "sweep") result = sweep_command(options, files);
+  if (command == "compare") result = compare_command(options, files);
   if (command == "run") result = run_command(options, files, errors);
   if (command == "measure") result = measure_command(options, errors);
   if (command == "calibrate") result = calibrate_command(options, files, errors);

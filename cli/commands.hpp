@@ -34,6 +34,7 @@ struct Options {
   int top = 10;
   Objective objective = Objective::time;
   std::optional<Seconds> max_time;
+  bool exhaustive = false;
   bool min_gpus = false;
   bool max_seq_len = false;
   std::vector<std::string> varied;  // of `sweep`
@@ -55,6 +56,8 @@ struct Options {
   std::map<std::string, std::string> scenario_texts;  // in place of the files of these names
   bool keeps_page = false;                            // in the Answer
 
+  [[nodiscard]] Goal goal() const { return {objective, max_time, top, exhaustive}; }
+  [[nodiscard]] bool is_for_people() const { return format == Format::text || format == Format::markdown; }
   [[nodiscard]] bool wants_page() const { return report || keeps_page; }
 };
 

@@ -2,105 +2,114 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "cli/commands.hpp"
+#include "cli/report/explanation.hpp"
+#include "cli/report/layouts.hpp"
+#include "cli/report/plan_report.hpp"
 #include "cli/report/prediction.hpp"
+#include "cli/report/prediction_charts.hpp"
 #include "cli/report/trace.hpp"
 #include "model/base/text.hpp"
-#include "model/scenario/load.hpp"
+#include "sim/lengths.hpp"
+#include "sim/planner/extremes.hpp"
 
 namespace seqplan {
 namespace {
 
-// Well below the model's error, so the order within it means nothing.
-constexpr double too_close_to_call = 0.02;
-
-Json to_json(const Plan& plan) {
-  return {{"settings", to_json(plan.settings)}, {"result", to_json(plan.scenario, plan.result)}};
+std::string gpus_and_nodes(Count gpus, const Cluster& cluster) {
+  return fmt::format("{} in {}", counted(gpus, "GPU"), counted(cluster.nodes, "node"));
 }
 
-Table table_of(const std::vector<Plan>& plans) {
-  Table table{.header = {"#", "GPUs", "ulysses x ring", "options", "time", "exposed", "hidden", "memory", "bound by"},
-              .right_aligned = {0, 1, 4, 5, 6, 7}};
-  for (const Plan& plan : plans) {
-    const Breakdown& time = plan.result.breakdown;
-    table.rows.push_back({std::to_string(table.rows.size() + 1), with_commas(plan.result.gpus),
-                          fmt::format("{} x {}{}", plan.scenario.ulysses.degree,
-                                      plan.scenario.tiling.degree > 1 ? "tiling " : "", plan.scenario.token_shards()),
-                          options_of(plan.scenario), to_text(time.time), to_text(time.exposed), to_text(time.hidden),
-                          to_text(plan.result.memory.peak), std::string(name_of(plan.result.bound()))});
+std::string outcome_with(const Plan& plan) {
+  return fmt::format("with {}, it takes {} (likely {}) and {} of a GPU's {}", degrees_of(plan.scenario),
+                     to_text(plan.result.time()), range_of(plan.result), to_text(plan.result.memory.peak),
+                     to_text(plan.result.memory.capacity));
+}
+
+std::string limit_of(const Goal& goal) { return goal.max_time ? " within " + to_text(*goal.max_time) : ""; }
+
+void tell_fewest_gpus(Report& report, const Scenario& job, const Planning& planning, const Options& options) {
+  const Plan& best = planning.first();
+  const Cluster& cluster = best.scenario.cluster;
+  report.json["min_gpus"] = best.result.gpus;
+  report.headlines.insert(report.headlines.begin(),
+                          {"Fewest GPUs", with_commas(best.result.gpus), "in " + counted(cluster.nodes, "node")});
+  report.answer = fmt::format("The fewest that fit the job{} are {}: {}.", limit_of(planning.goal),
+                              gpus_and_nodes(best.result.gpus, cluster), outcome_with(best));
+  if (best.result.gpus == cluster.gpus() || (!options.is_for_people() && !options.wants_page())) return;
+  Scenario whole_nodes = job;
+  whole_nodes.cluster = cluster;
+  const Planning all = plan(whole_nodes, planning.goal, best.result.engine);
+  if (!all.plans.empty() && all.first().result.gpus > best.result.gpus)
+    report.closing.push_back(fmt::format("On {} of the same nodes, {}.", counted(all.first().result.gpus, "GPU"),
+                                         outcome_with(all.first())));
+}
+
+void tell_longest_sequence(Report& report, const Planning& planning) {
+  const Plan& best = planning.first();
+  const Count length = length_of(best.scenario);
+  const std::string gpus = fmt::format("{} x {}", with_commas(best.scenario.cluster.gpus()), best.scenario.gpu.name);
+  report.json["max_seq_len"] = length;
+  report.headlines.insert(report.headlines.begin(), {"Longest sequence", short_tokens(length), "tokens, on " + gpus});
+  report.answer = fmt::format("The longest sequence that fits on {}{} is {} tokens ({}): {}.", gpus,
+                              limit_of(planning.goal), with_commas(length), short_tokens(length), outcome_with(best));
+}
+
+void tell_what_would_do(Report& report, const Scenario& job, const Planning& planning, const Options& options) {
+  std::vector<std::string> ways;
+  Json& json = report.json["would_fit"] = Json::object();
+  if (const auto fewest = options.min_gpus ? std::nullopt : fewest_gpus(job, planning.goal)) {
+    json["gpus"] = fewest->layout.split.gpus();
+    json["nodes"] = fewest->scenario.cluster.nodes;
+    ways.push_back("on " + gpus_and_nodes(fewest->layout.split.gpus(), fewest->scenario.cluster));
   }
-  return table;
-}
-
-// The flags that turn `scenario` into the plan, leaving out what is so already.
-std::string set_flags(const Scenario& scenario, const Plan& plan) {
-  std::string flags;
-  Scenario so_far = scenario;
-  for (const Entry& setting : plan.settings) {
-    const std::string before = layout_of(so_far);
-    assign(so_far, {setting});
-    if (layout_of(so_far) != before) flags += fmt::format(" --set {}={}", setting.key, to_bare_text(setting.value));
+  if (const auto longest =
+          options.max_seq_len || !job.mask.documents.empty() ? std::nullopt : longest_sequence(job, planning.goal)) {
+    json["seq_len"] = length_of(longest->scenario);
+    ways.push_back(fmt::format("at up to {} tokens", short_tokens(length_of(longest->scenario))));
   }
-  return flags;
-}
-
-std::vector<std::string> closing_of(const Scenario& scenario, const Planning& planning) {
-  if (planning.nearest_miss) {
-    const Plan& miss = *planning.nearest_miss;
-    std::vector<std::string> lines = remedy_lines(miss.scenario, miss.result);
-    lines.insert(lines.begin(), fmt::format("No layout fits. The nearest is {}, which needs {} of a GPU's {}.",
-                                            layout_of(miss.scenario), to_text(miss.result.memory.peak),
-                                            to_text(miss.result.memory.capacity)));
-    return lines;
+  report.answer.pop_back();
+  if (!ways.empty()) {
+    report.answer += fmt::format("; the job would fit{} {}.", limit_of(planning.goal), listed(ways));
+  } else {
+    report.answer += fmt::format("; neither more nodes, up to {} GPUs, nor a shorter sequence would do.",
+                                 with_commas(most_gpus_to_add));
   }
-  const Plan& best = planning.plans.front();
-  std::vector<std::string> lines{fmt::format("Best: {}, in {}.", layout_of(best.scenario), to_text(best.result.time())),
-                                 verdict_on(best.result)};
-  const auto close = std::ranges::count_if(planning.plans, [&](const Plan& plan) {
-    return plan.result.time() <= best.result.time() * (1 + too_close_to_call);
-  });
-  if (close > 1)
-    lines.push_back(fmt::format("The first {} are within {:.0f}% of each other, which is too close to call.", close,
-                                100 * too_close_to_call));
-  if (!best.result.flags.empty())
-    lines.push_back(fmt::format("In {}: {}", scenario.software.preset, fmt::join(best.result.flags, " ")));
-  if (const std::string flags = set_flags(scenario, best); !flags.empty())
-    lines.push_back(fmt::format("For its details, run predict with{}", flags));
-  return lines;
+  if (!planning.first().result.remedies.empty())
+    report.closing = remedy_lines(planning.first().scenario, planning.first().result);
 }
 
-std::vector<std::string> notes_of(const Planning& planning) {
-  std::vector<std::string> notes =
-      (planning.nearest_miss ? *planning.nearest_miss : planning.plans.front()).result.notes;
-  std::vector<std::string> reasons;
-  for (const auto& [reason, count] : planning.rejected)
-    reasons.push_back(fmt::format("{} ({})", reason, with_commas(count)));
-  if (!reasons.empty()) notes.push_back(fmt::format("Other layouts: {}.", fmt::join(reasons, "; ")));
-  return notes;
+Planning planning_for(const Scenario& job, const Options& options) {
+  if (options.min_gpus) return plan_fewest_gpus(job, options.goal(), options.engine);
+  if (options.max_seq_len) return plan_longest_sequence(job, options.goal(), options.engine);
+  return plan(job, options.goal(), options.engine);
 }
 
 }  // namespace
 
 Answer plan_command(const Options& options, OutputFiles& files) {
-  const Scenario scenario = load_named(options, options.scenario, LayoutIs::open);
-  const Planning planning = plan(scenario, options.engine, options.top);
-  const Plan& first = planning.nearest_miss ? *planning.nearest_miss : planning.plans.front();
+  const Scenario job = load_named(options, options.scenario, LayoutIs::open);
+  const Planning planning = planning_for(job, options);
+  const Plan& first = planning.first();
   if (options.trace) files.add(*options.trace, perfetto_trace(first.scenario, first.result.engine));
   if (options.schedule) stage_schedule(*options.schedule, first.scenario, files);
 
-  Report report{
-      .title = fmt::format("{}\n{} · {} engine", job_of(scenario), cluster_of(scenario), name_of(first.result.engine)),
-      .closing = closing_of(scenario, planning),
-      .notes = notes_of(planning)};
-  if (!planning.plans.empty()) report.tables.push_back(table_of(planning.plans));
-  for (const Plan& each : planning.plans) report.records.push_back(to_json(each));
-  report.json = {{"format", result_format},
-                 {"plans", report.records},
-                 {"rejected", planning.rejected},
-                 {"exhaustive", planning.exhaustive}};
-  if (planning.nearest_miss) report.json["nearest_miss"] = to_json(*planning.nearest_miss);
+  Report report = plan_report(job, planning);
+  if (options.wants_page()) {
+    report.headlines = headlines_of(first.scenario, first.result);
+    report.charts = plan_charts(job, planning);
+    report.assumptions = assumptions_of(first.scenario);
+  }
+  if (planning.plans.empty()) {
+    tell_what_would_do(report, job, planning, options);
+  } else {
+    report.closing.push_back(fmt::format("Best: {}.", layout_of(first.scenario)));
+    add_explanation(report, first.scenario, first.result,
+                    {options.is_for_people(), options.wants_page(), options.explain});
+    if (options.min_gpus) tell_fewest_gpus(report, job, planning, options);
+    if (options.max_seq_len) tell_longest_sequence(report, planning);
+  }
+  std::ranges::move(next_steps(job, planning), std::back_inserter(report.closing));
   return answer_with(report, options, files);
 }
 

@@ -3,137 +3,155 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <utility>
 
 #include "model/base/error.hpp"
 #include "model/base/parallel.hpp"
 #include "model/base/text.hpp"
+#include "model/base/watcher.hpp"
 #include "model/scenario/load.hpp"
-#include "model/tiling/planner.hpp"
 
 namespace seqplan {
 namespace {
 
-constexpr std::string_view slower_split = "slower than those listed";
-constexpr std::string_view too_big = "does not fit in memory";
+// The search always looks for this many, so that a shorter list is the start of the usual one.
+constexpr int usual_top = 10;
 
-// The event engine may reorder layouts that are this close in the analytical one.
-constexpr double close_call = 1.05;
+// In operations, over the whole list.
+constexpr Count largest_for_event_ranking = 300'000;
 
-// Equal for times that differ only by rounding, so that a stable sort keeps the plainer layout first.
-double rank_of(Seconds time) { return std::round(std::log(time.value()) * 1e8); }
+// Every count of GPUs is tried up to these, by default and for a proof.
+constexpr Count most_gpus_for_unusual_splits = 64;
+constexpr Count most_gpus_for_a_proof = 1024;
 
-class Planner {
- public:
-  Planner(const Scenario& scenario, int top) : scenario_(scenario), top_(top) {}
+// Equal for scores that differ only by rounding, so that a stable sort keeps the plainer layout first.
+Score rounded(Score score) {
+  score.value = std::round(std::log(score.value) * 1e8);
+  return score;
+}
 
-  Planning run(std::optional<Engine> engine) && {
-    const std::vector<Split> splits = splits_of(scenario_);
-    for (auto first = splits.begin(), last = first; first != splits.end(); first = last) {
-      last = std::find_if(first, splits.end(), [&](const Split& split) { return split.ranks() != first->ranks(); });
-      search({first, last}, splits.size() == 1);
-    }
-    if (fitting_.empty() && !nearest_miss_) refuse();
+Plan plan_of(const Scenario& job, const Candidate& candidate) {
+  Plan result{.scenario = candidate.applied_to(job)};
+  result.settings = layout_settings(result.scenario);
+  // So that the notes are those of `predict` with these settings.
+  for (const Entry& setting : result.settings) result.scenario.given[setting.key] = "--set";
+  return result;
+}
 
-    while (std::ssize(fitting_) > top_ &&
-           (std::ssize(fitting_) > 2 * top_ || fitting_.back().time > fitting_[top_ - 1].time * close_call)) {
-      fitting_.pop_back();
-      reject(slower_split);
-    }
-    std::vector<Plan>& plans = planning_.plans;
-    for (const PricedLayout& layout : fitting_) plans.push_back(plan_of(layout));
-    if (plans.empty()) planning_.nearest_miss = plan_of(*nearest_miss_);
-    const bool all_small =
-        std::ranges::all_of(plans, [](const Plan& each) { return default_engine(each.scenario) == Engine::event; });
-    for (Plan& each : plans)
-      each.result = predict(each.scenario, engine.value_or(all_small ? Engine::event : Engine::analytical));
-    if (std::optional<Plan>& miss = planning_.nearest_miss)
-      miss->result = predict(miss->scenario, engine.value_or(default_engine(miss->scenario)));
-
-    std::ranges::stable_sort(plans, {}, [](const Plan& each) { return rank_of(each.result.time()); });
-    for (; std::ssize(plans) > top_; plans.pop_back()) reject(slower_split);
-    return std::move(planning_);
+[[noreturn]] void refuse(const Scenario& scenario, const Findings& found) {
+  if (std::ranges::find(found.rejected, too_large_to_time, &Rejection::reason) != found.rejected.end()) {
+    throw InputError(
+        fmt::format("{}: every layout that the pinned keys allow has over {} operations to time; lower ring.degree",
+                    scenario.file, with_commas(largest_schedule)));
   }
+  // With no split at all, the pinned degrees alone are at fault.
+  const std::vector<Conflict> conflicts = found.conflicts.empty() ? layout_conflicts(scenario) : found.conflicts;
+  std::vector<std::string> mistakes;
+  mistakes.reserve(conflicts.size());
+  for (const Conflict& conflict : conflicts) mistakes.push_back(mistake_of(scenario, conflict));
+  if (mistakes.empty())
+    mistakes.push_back(fmt::format("{}: the pinned keys allow no layout on this cluster", scenario.file));
+  throw InputError(mistakes);
+}
 
- private:
-  void reject(std::string_view reason, Count layouts = 1) { planning_.rejected[std::string(reason)] += layouts; }
-
-  // Splits of equally many GPUs have the same floor, so none could prune another, and they are searched side by side.
-  void search(std::span<const Split> splits, bool list_options) {
-    if (std::ssize(fitting_) >= top_ && floor_of(splits.front()) > fitting_[top_ - 1].time * close_call) {
-      reject(slower_split, std::ssize(splits));
-      return;
-    }
-    std::vector<std::pair<SplitSearch, Rejections>> results(splits.size());
-    for_each_in_parallel(splits.size(), [&](std::size_t index) {
-      auto& [found, rejections] = results[index];
-      try {
-        found = search_options(scenario_, splits[index], !list_options, rejections);
-      } catch (const tiling::TooLarge& refusal) {
-        ++rejections["too large for a tiling's integer program"];
-        found.conflicts = {{.keys = {"tiling.degree"}, .message = refusal.what()}};
-      }
-    });
-    for (auto& [found, rejections] : results) {
-      for (const auto& [reason, layouts] : rejections) reject(reason, layouts);
-      include(std::move(found), list_options);
-    }
+Engine engine_for(const std::vector<Plan>& plans) {
+  Count operations = 0;
+  for (const Plan& each : plans) {
+    if (default_engine(each.scenario) != Engine::event) return Engine::analytical;
+    operations += operations_to_time(each.scenario, Engine::event);
   }
+  return operations <= largest_for_event_ranking ? Engine::event : Engine::analytical;
+}
 
-  void include(SplitSearch found, bool list_options) {
-    planning_.exhaustive &= found.exhaustive;
-    if (!found.conflicts.empty() && (conflicts_.empty() || found.conflicts.size() < conflicts_.size())) {
-      conflicts_ = std::move(found.conflicts);
-    }
-    for (const PricedLayout& layout : found.priced) {
-      if (layout.overflow > Bytes()) {
-        reject(too_big);
-        if (!nearest_miss_ || layout.beats(*nearest_miss_)) nearest_miss_ = layout;
-      } else if (list_options || &layout == &found.priced.front()) {
-        fitting_.push_back(layout);
-      } else {
-        reject(slower_option);
-      }
-    }
-    std::ranges::stable_sort(fitting_, {}, [](const PricedLayout& each) { return rank_of(each.time); });
-  }
+void predict_all(std::vector<Plan>& plans, Engine engine) {
+  const Progress progress("ranking the list", std::ssize(plans));
+  std::atomic<Count> done = 0;
+  for_each_in_parallel(plans.size(), [&](std::size_t index) {
+    plans[index].result = predict(plans[index].scenario, engine);
+    progress.reached(++done);
+  });
+}
 
-  [[nodiscard]] Seconds floor_of(Split split) const {
-    Scenario scenario = scenario_;
-    assign(scenario, split.settings());
-    return flop_floor(scenario);
-  }
+void sort_and_drop_misses(Planning& planning) {
+  std::vector<Plan>& plans = planning.plans;
+  std::ranges::stable_sort(plans, {}, [&](const Plan& each) { return rounded(planning.score_of(each)); });
+  if (plans.empty()) return;
+  if (!planning.score_of(plans.front()).is_acceptable()) planning.nearest_miss = plans.front();
+  for (; !plans.empty() && !planning.score_of(plans.back()).is_acceptable(); plans.pop_back())
+    ++planning.rejected[std::string(plans.back().result.memory.fits() ? too_late : too_big)];
+}
 
-  [[nodiscard]] Plan plan_of(const PricedLayout& layout) const {
-    Plan result{layout.settings, scenario_};
-    assign(result.scenario, layout.settings);
-    return result;
-  }
-
-  [[noreturn]] void refuse() const {
-    std::vector<std::string> mistakes;
-    if (planning_.rejected.contains(std::string(too_large_to_time))) {
-      throw InputError(
-          fmt::format("{}: every layout that the pinned keys allow has over {} operations to time; lower ring.degree",
-                      scenario_.file, with_commas(largest_schedule)));
-    }
-    mistakes.reserve(conflicts_.size());
-    for (const Conflict& conflict : conflicts_) mistakes.push_back(mistake_of(scenario_, conflict));
-    throw InputError(mistakes);
-  }
-
-  const Scenario& scenario_;
-  Count top_;
-  Planning planning_;
-  std::vector<PricedLayout> fitting_;
-  std::optional<PricedLayout> nearest_miss_;
-  std::vector<Conflict> conflicts_;
-};
+// The analytical engine does not see exchanges contend, so the best split's plainest options get a second hearing.
+void hear_plainest(std::vector<Plan>& plans, const Scenario& job, const Findings& found, const Planning& planning) {
+  const std::optional<Candidate>& plainest = found.plainest_of_best;
+  const bool lists_options = found.ranked.size() > 1 && found.ranked[0].split == found.ranked[1].split;
+  if (!plainest || lists_options || !found.ranked.front().score.beats(plainest->score)) return;
+  if (!plainest->score.beats(planning.score_of(plans.front()))) return;
+  Plan other = plan_of(job, *plainest);
+  other.result = predict(other.scenario, Engine::event);
+  if (planning.score_of(other).beats(planning.score_of(plans.front()))) plans.front() = std::move(other);
+}
 
 }  // namespace
 
+Score Planning::score_of(const Plan& plan) const {
+  const Memory& memory = plan.result.memory;
+  return goal.score(plan.result.time(), plan.result.gpus, memory.peak - memory.capacity);
+}
+
+bool Planning::is_close_call(std::size_t index) const {
+  return plans.size() > 1 && score_of(plans[std::max<std::size_t>(index, 1)]).value <=
+                                 score_of(plans.front()).value * (1 + too_close_to_call);
+}
+
+Splits splits_to_search(const Scenario& scenario, SizeRange size, const Goal& goal) {
+  return splits_of(scenario, size,
+                   size.most <= (goal.exhaustive ? most_gpus_for_a_proof : most_gpus_for_unusual_splits));
+}
+
+Planning ranked(const Scenario& scenario, const Findings& found, const Goal& goal, std::optional<Engine> engine) {
+  Planning planning{.goal = goal, .exhaustive = found.proved};
+  for (const Rejection& rejection : found.rejected) ++planning.rejected[rejection.reason];
+  if (found.ranked.empty()) {
+    if (!found.nearest_miss) refuse(scenario, found);
+    Plan& miss = planning.nearest_miss.emplace(plan_of(scenario, *found.nearest_miss));
+    // Under another engine, one that misses the time limit might just meet it.
+    const bool fits = found.nearest_miss->score.overflow == Bytes();
+    miss.result = predict(miss.scenario, engine.value_or(fits ? Engine::analytical : default_engine(miss.scenario)));
+    if (planning.score_of(miss).is_acceptable()) planning.plans = {*std::exchange(planning.nearest_miss, {})};
+    return planning;
+  }
+  std::vector<Plan>& plans = planning.plans;
+  for (const Candidate& candidate : found.ranked) plans.push_back(plan_of(scenario, candidate));
+  const Engine used = engine.value_or(engine_for(plans));
+  predict_all(plans, used);
+  if (used == Engine::event) hear_plainest(plans, scenario, found, planning);
+  sort_and_drop_misses(planning);
+  for (; std::ssize(plans) > goal.top; plans.pop_back())
+    ++planning.rejected[std::string(goal.objective == Objective::cost ? too_dear : too_slow)];
+  return planning;
+}
+
+void rank_again(Planning& planning, Engine engine) {
+  if (planning.first().result.engine == engine) return;
+  if (planning.nearest_miss) planning.plans = {*std::exchange(planning.nearest_miss, {})};
+  predict_all(planning.plans, engine);
+  sort_and_drop_misses(planning);
+}
+
+Planning plan(const Scenario& scenario, const Goal& goal, std::optional<Engine> engine) {
+  const Splits splits = splits_to_search(scenario, {1, scenario.cluster.gpus()}, goal);
+  Goal longer = goal;
+  longer.top = std::max(goal.top, usual_top);
+  Findings found = search(scenario, splits.all, longer, Wanted::list);
+  found.proved &= splits.complete;
+  return ranked(scenario, found, goal, engine);
+}
+
 Planning plan(const Scenario& scenario, std::optional<Engine> engine, int top) {
-  return Planner(scenario, top).run(engine);
+  return plan(scenario, {.top = top}, engine);
 }
 
 }  // namespace seqplan

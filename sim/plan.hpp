@@ -1,13 +1,18 @@
-// Ranks the Ulysses x ring splits of a scenario, each with its best options.
+// The best layouts of a scenario, over every layout key that it does not pin.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
-#include "sim/option_search.hpp"
+#include "sim/planner/search.hpp"
+#include "sim/planner/stacks.hpp"
 #include "sim/predict.hpp"
 
 namespace seqplan {
+
+// Well below the model's error, so the order within it means nothing.
+constexpr double too_close_to_call = 0.02;
 
 struct Plan {
   Entries settings;
@@ -15,15 +20,31 @@ struct Plan {
   Prediction result;
 };
 
+using Rejections = std::map<std::string, Count>;
+
 struct Planning {
-  std::vector<Plan> plans;  // the best first; all fit. If only one split is possible, its choices of options
-  Rejections rejected;
-  std::optional<Plan> nearest_miss;  // if none fits
-  bool exhaustive = true;
+  Goal goal;
+  std::vector<Plan> plans;  // the best first; all are acceptable. If only one split is possible, its choices of options
+  Rejections rejected;      // the other splits
+  std::optional<Plan> nearest_miss;  // if there are no plans
+  bool exhaustive = true;            // no layout at all beats the first, in the analytical engine
+
+  [[nodiscard]] const Plan& first() const { return plans.empty() ? *nearest_miss : plans.front(); }
+  [[nodiscard]] Score score_of(const Plan& plan) const;
+  // With the first, if it is another; or with the second, if it is the first.
+  [[nodiscard]] bool is_close_call(std::size_t index) const;
 };
 
-// Options are chosen analytically, and then `engine` ranks the list. Without one, that is the event engine if it would
-// be the default for every layout on the list. Throws InputError if the pinned keys allow no layout at all.
+// Layouts are searched analytically, and then `engine` ranks the list. Without one, that is the event engine where it
+// is affordable. Throws InputError if the pinned keys allow no layout at all.
+Planning plan(const Scenario& scenario, const Goal& goal, std::optional<Engine> engine);
 Planning plan(const Scenario& scenario, std::optional<Engine> engine, int top);
+
+// The two halves of that.
+Splits splits_to_search(const Scenario& scenario, SizeRange size, const Goal& goal);
+Planning ranked(const Scenario& scenario, const Findings& found, const Goal& goal, std::optional<Engine> engine);
+
+// Predicts the same layouts with another engine, and orders them by that.
+void rank_again(Planning& planning, Engine engine);
 
 }  // namespace seqplan

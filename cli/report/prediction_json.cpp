@@ -1,7 +1,9 @@
 #include "cli/report/prediction.hpp"
 #include "cli/report/tiling.hpp"
+#include "model/base/overloaded.hpp"
 #include "model/base/text.hpp"
 #include "model/workload/blocks.hpp"
+#include "sim/bill.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -35,24 +37,33 @@ void add_figures_of_kind(Json& json, const Scenario& scenario, const Prediction&
   if (workload.kind == WorkloadKind::prefill) json["time_to_first_token_s"] = time;
   if (workload.kind == WorkloadKind::decode) json["time_per_token_s"] = time;
   if (denoises) json["time_per_sample_s"] = time / workload.batch;
-  if (!prediction.cost) return;
-  json["cost_per_step"] = *prediction.cost / (denoises ? workload.steps : 1);
-  json["cost_per_sample"] = *prediction.cost / workload.batch;
+  const Bill bill = bill_of(scenario, prediction);
+  for (const auto& [name, figure] : {std::pair{"cost_per_step", bill.per_step},
+                                     {"cost_per_sample", bill.per_sample},
+                                     {"cost_per_million_tokens", bill.per_million_tokens},
+                                     {"total_days", bill.total_days},
+                                     {"total_cost", bill.total_cost}}) {
+    if (figure) json[name] = *figure;
+  }
+}
+
+Json json_of_value(const Value& value) {
+  const auto of_list = [](const List& items) {
+    Json list = Json::array();
+    std::ranges::transform(items, std::back_inserter(list), json_of_value);
+    return list;
+  };
+  const auto of_number = [&](double number) { return std::isfinite(number) ? Json(number) : Json(to_text(value)); };
+  return std::visit(Overloaded{of_list, of_number, [](const Entries& table) { return to_json(table); },
+                               [](const auto& other) { return Json(other); }},
+                    value.content);
 }
 
 }  // namespace
 
 Json to_json(const Entries& settings) {
   Json json = Json::object();
-  for (const Entry& setting : settings) {
-    if (const auto* number = setting.value.as<Count>()) {
-      json[setting.key] = *number;
-    } else if (const auto* flag = setting.value.as<bool>()) {
-      json[setting.key] = *flag;
-    } else {
-      json[setting.key] = to_bare_text(setting.value);
-    }
-  }
+  for (const Entry& setting : settings) json[setting.key] = json_of_value(setting.value);
   return json;
 }
 

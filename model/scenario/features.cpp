@@ -24,6 +24,7 @@ Features features_of(const Scenario& scenario) {
   const bool step = workload.is_step();
   const bool trains = workload.trains();
   const Recompute recompute = trains ? scenario.training.recompute : Recompute::none;
+  const bool shards = scenario.cp() * scenario.parallel.dp * scenario.parallel.cfg > 1;
   const bool pads_heads = !heads_divide(heads, kv_heads, ulysses.degree);
   return {
       {"cp", scenario.cp() > 1},
@@ -38,6 +39,10 @@ Features features_of(const Scenario& scenario) {
       {"fp8-linear", step && workload.linear_dtype == Dtype::fp8},
       {"offload", step && scenario.parallel.offload},
       {"sharded-weights", step && scenario.parallel.zero == 3},
+      {"zero-0", shards && trains && scenario.parallel.zero == 0},
+      {"zero-1", shards && trains && scenario.parallel.zero == 1},
+      {"zero-2", shards && trains && scenario.parallel.zero == 2},
+      {"zero-3", shards && step && scenario.parallel.zero == 3},
       {"selective-recompute", recompute == Recompute::selective},
       {"full-recompute", recompute == Recompute::full},
       {"linear", step && scenario.model.has(Mixer::linear)},

@@ -1,8 +1,11 @@
-// What a search for layouts is after.
+// What a search for layouts is after, and how it compares them.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <optional>
+#include <tuple>
 
 #include "model/base/units.hpp"
 
@@ -11,14 +14,38 @@ namespace seqplan {
 // The cost is in GPU-hours, so it needs no price.
 enum class Objective : std::uint8_t { time, cost };
 
+// Lower is better: first the nearer to fitting, then the nearer to the time limit, and then by the objective.
+struct Score {
+  Bytes overflow;
+  Seconds lateness;
+  double value = 0;
+
+  // Every layout beats the first, and every acceptable one the second.
+  static constexpr Score worst() { return {Bytes(std::numeric_limits<Count>::max())}; }
+  static constexpr Score worst_acceptable() { return {.value = std::numeric_limits<double>::infinity()}; }
+
+  [[nodiscard]] bool is_acceptable() const { return overflow == Bytes() && lateness == Seconds(); }
+
+  // By more than rounding.
+  [[nodiscard]] bool beats(const Score& other) const {
+    constexpr double clearly = 1 - 1e-9;
+    if (overflow != other.overflow) return overflow < other.overflow;
+    if (lateness != Seconds() || other.lateness != Seconds()) return lateness < other.lateness * clearly;
+    return value < other.value * clearly;
+  }
+
+  auto operator<=>(const Score&) const = default;
+};
+
 struct Goal {
   Objective objective = Objective::time;
   std::optional<Seconds> max_time;
   int top = 10;
+  bool exhaustive = false;  // whatever it takes to prove the best
 
-  // Lower is better.
-  [[nodiscard]] double score(Seconds time, Count gpus) const {
-    return time.value() * (objective == Objective::cost ? real(gpus) : 1);
+  [[nodiscard]] Score score(Seconds time, Count gpus, Bytes overflow = {}) const {
+    return {std::max(Bytes(), overflow), std::max(Seconds(), time - max_time.value_or(time)),
+            time.value() * (objective == Objective::cost ? real(gpus) : 1)};
   }
 };
 

@@ -1,0 +1,121 @@
+#include "cli/report/explanation.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/report/layouts.hpp"
+#include "model/base/text.hpp"
+#include "sim/bill.hpp"
+#include "sim/explain.hpp"
+#include "sim/lengths.hpp"
+
+namespace seqplan {
+namespace {
+
+struct HardwareName {
+  const char* field;
+  const char* words;
+};
+
+const HardwareName& names_of(Hardware hardware) {
+  static constexpr auto names = std::to_array<HardwareName>({{"compute", "compute"},
+                                                             {"memory_bandwidth", "memory bandwidth"},
+                                                             {"node_links", "node's links"},
+                                                             {"network", "network"}});
+  return names.at(static_cast<std::size_t>(hardware));
+}
+
+double share_saved(const Doubling& doubling, const Prediction& prediction) {
+  return prediction.time() > Seconds() ? doubling.saved / prediction.time() : 0;
+}
+
+Json explanation_json(const Explanation& explanation) {
+  Json json{{"saved_by_doubling", Json::object()}};
+  for (const Doubling& each : explanation.doublings)
+    json["saved_by_doubling"][fmt::format("{}_s", names_of(each.hardware).field)] = each.saved.value();
+  if (const std::optional<Hiding>& hiding = explanation.hiding; hiding && hiding->kind != Hiding::Kind::never)
+    json["hidden_above_tokens_per_gpu"] = hiding->tokens_per_gpu;
+  return json;
+}
+
+std::string bound_line(const Explanation& explanation, const Prediction& prediction) {
+  const std::vector<PathShare>& path = prediction.critical_path.shares;
+  if (path.empty()) return "";
+  std::string line = fmt::format("The largest part is {}, at {} of the time.", path.front().name,
+                                 percent(path.front().time / prediction.time()));
+  std::vector<Doubling> doublings = explanation.doublings;
+  std::ranges::stable_sort(doublings, std::greater<>(), &Doubling::saved);
+  std::vector<std::string> savings;
+  savings.reserve(doublings.size());
+  for (const Doubling& each : doublings) {
+    savings.push_back(fmt::format("the {}{} {}", names_of(each.hardware).words, savings.empty() ? " would save" : "",
+                                  percent(share_saved(each, prediction))));
+  }
+  return savings.empty() ? line : fmt::format("{} Doubling {}.", line, listed(savings, "and"));
+}
+
+std::string hiding_line(const Hiding& hiding, const Scenario& scenario) {
+  const std::string tokens = rounded_count(hiding.tokens_per_gpu);
+  const std::string now = with_commas(ceil_div(length_of(scenario), scenario.cp()));
+  const std::string limit = fmt::format("{:.0f}%", 100 * hidden_share);
+  switch (hiding.kind) {
+    case Hiding::Kind::always:
+      return fmt::format("Communication stays hidden (the GPUs wait under {} of the time) down to {} tokens per GPU.",
+                         limit, tokens);
+    case Hiding::Kind::never:
+      return fmt::format(
+          "No length hides the communication: at {} tokens per GPU, the GPUs still wait over {} of the time.", tokens,
+          limit);
+    default:
+      return fmt::format(
+          "Communication hides (the GPUs wait under {} of the time) above about {} tokens per GPU; this layout has {}.",
+          limit, tokens, now);
+  }
+}
+
+Chart doubling_chart(const Explanation& explanation, const Prediction& prediction) {
+  Bars bars{.unit = Unit::fraction};
+  for (const Doubling& each : explanation.doublings)
+    bars.bars.push_back({names_of(each.hardware).words, {{"time saved", share_saved(each, prediction)}}});
+  return {"doubling", "What twice the hardware would save",
+          "The share of the time saved by doubling one rate, with the same layout. Planning afresh may save more.",
+          bars};
+}
+
+void add_whole_run(Report& report, const Scenario& scenario, const Prediction& prediction) {
+  const Bill bill = bill_of(scenario, prediction);
+  if (!bill.total_days) return;
+  const std::string tokens = with_commas(std::llround(*scenario.workload.total_tokens));
+  const std::string cost = bill.total_cost ? money(*bill.total_cost) : "";
+  report.closing.push_back(fmt::format("The whole run of {} tokens takes {}{}, with no restarts or checkpoints.",
+                                       tokens, days_text(*bill.total_days), cost.empty() ? "" : " and costs " + cost));
+  if (!report.headlines.empty())
+    report.headlines.push_back(
+        {"The whole run", days_text(*bill.total_days), cost.empty() ? tokens + " tokens" : "at a cost of " + cost});
+}
+
+}  // namespace
+
+std::string days_text(double days) {
+  if (days >= 100) return with_commas(std::llround(std::min(days, 1e18))) + " days";
+  if (days >= 1) return fmt::format("{:.1f} days", days);
+  return days * 24 >= 1 ? fmt::format("{:.1f} hours", days * 24) : to_text(Seconds(days * 24 * 3600));
+}
+
+void add_explanation(Report& report, const Scenario& scenario, const Prediction& prediction, ExplanationWish wish) {
+  if (!wish.for_people && !wish.for_page && !wish.whole) return;
+  const Explanation explanation = explain(scenario, prediction, wish.whole);
+  if (std::string line = bound_line(explanation, prediction); !line.empty()) report.closing.push_back(std::move(line));
+  if (explanation.hiding) report.closing.push_back(hiding_line(*explanation.hiding, scenario));
+  add_whole_run(report, scenario, prediction);
+  if (explanation.abridged)
+    report.notes.emplace_back("Some what-ifs would take long for this layout; --explain adds them.");
+  if (wish.for_page && !explanation.doublings.empty()) report.charts.push_back(doubling_chart(explanation, prediction));
+  if (!wish.whole) return;
+  report.json["explanation"] = explanation_json(explanation);
+  if (!report.records.empty()) report.records.front()["explanation"] = report.json["explanation"];
+}
+
+}  // namespace seqplan

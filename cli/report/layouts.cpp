@@ -1,0 +1,148 @@
+#include "cli/report/layouts.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "cli/report/prediction.hpp"
+#include "model/base/text.hpp"
+#include "model/scenario/load.hpp"
+
+namespace seqplan {
+namespace {
+
+struct DegreeColumn {
+  const char* name;
+  int Split::* degree;
+};
+
+constexpr auto degree_columns = std::to_array<DegreeColumn>({{"tp", &Split::tp},
+                                                             {"ulysses", &Split::ulysses},
+                                                             {"ring", &Split::ring},
+                                                             {"tiling", &Split::tiling},
+                                                             {"cfg", &Split::cfg},
+                                                             {"dp", &Split::dp},
+                                                             {"pp", &Split::pp}});
+
+}  // namespace
+
+Json to_json(const Plan& plan) {
+  Json json{{"settings", to_json(plan.settings)}, {"result", to_json(plan.scenario, plan.result)}};
+  if (has_unreleased_software(plan.scenario)) json["stacks"] = stacks_for(plan.scenario).as_it_is;
+  return json;
+}
+
+std::string degrees_of(const Scenario& scenario) {
+  const Split split = Split::of(scenario);
+  std::vector<std::string> degrees;
+  for (const auto& [name, degree] : degree_columns) {
+    if (split.*degree > 1) degrees.push_back(fmt::format("{} {}", name, split.*degree));
+  }
+  return degrees.empty() ? "one GPU" : fmt::format("{}", fmt::join(degrees, " x "));
+}
+
+std::string runs_on(const Scenario& layout) {
+  const std::vector<std::string> stacks = stacks_for(layout).as_it_is;
+  return stacks.empty() ? "none yet" : fmt::format("{}", fmt::join(stacks, ", "));
+}
+
+std::string set_flags(const Scenario& job, const Plan& plan) {
+  std::string flags;
+  for (const Entry& setting : plan.settings) {
+    Scenario without = job;
+    for (const Entry& other : plan.settings) {
+      if (&other != &setting) assign(without, {other});
+    }
+    const Entries implied = layout_settings(without);
+    const Entry* same = find(implied, setting.key);
+    if (same == nullptr || to_text(same->value) != to_text(setting.value))
+      flags += fmt::format(" --set {}={}", setting.key, to_bare_text(setting.value));
+  }
+  return flags;
+}
+
+std::string miss_of(const Plan& nearest, const Goal& goal) {
+  const Memory& memory = nearest.result.memory;
+  if (!memory.fits()) {
+    return fmt::format("No layout fits: the nearest, {}, needs {} of a GPU's {}", layout_of(nearest.scenario),
+                       to_text(memory.peak), to_text(memory.capacity));
+  }
+  return fmt::format("No layout is within {}: the fastest that fits, {}, takes {}",
+                     to_text(goal.max_time.value_or(Seconds())), layout_of(nearest.scenario),
+                     to_text(nearest.result.time()));
+}
+
+std::vector<std::string> headroom_notes(const Prediction& result) {
+  constexpr double nearly_full = 0.95;
+  const double share = result.memory.peak / result.memory.capacity;
+  if (share < nearly_full || !result.memory.fits()) return {};
+  return {fmt::format(
+      "It fills {} of a GPU's memory, which leaves little room for error. A lower gpu.memory keeps some in reserve.",
+      percent(share))};
+}
+
+void add_layout_columns(Table& table, const std::vector<const Plan*>& layouts) {
+  const auto add_if = [&](const char* name, Align align, const std::function<bool(const Scenario&)>& uses,
+                          const std::function<std::string(const Scenario&)>& cell) {
+    if (std::ranges::any_of(layouts, [&](const Plan* plan) { return plan != nullptr && uses(plan->scenario); }))
+      add_column(table, name, align, layouts, [&](const Plan& plan) { return cell(plan.scenario); });
+  };
+  const auto add_above_one = [&](const char* name, const std::function<int(const Scenario&)>& value) {
+    add_if(
+        name, Align::right, [&](const Scenario& each) { return value(each) > 1; },
+        [&](const Scenario& each) { return std::to_string(value(each)); });
+  };
+  add_column(table, "GPUs", Align::right, layouts, [](const Plan& plan) { return with_commas(plan.result.gpus); });
+  for (const DegreeColumn& column : degree_columns)
+    add_above_one(column.name, [&](const Scenario& each) { return Split::of(each).*column.degree; });
+  add_above_one("ep", [](const Scenario& each) { return each.workload.is_step() ? each.parallel.ep : 1; });
+  add_above_one("micro-batch",
+                [](const Scenario& each) { return each.workload.trains() ? each.training.micro_batch : 1; });
+  const auto shards = [](const Scenario& each) {
+    return each.workload.trains() || (each.workload.is_step() && each.parallel.zero == 3);
+  };
+  add_if("ZeRO", Align::right, shards,
+         [&](const Scenario& each) { return shards(each) ? std::to_string(each.parallel.zero) : "-"; });
+  add_if(
+      "recompute", Align::left, [](const Scenario& each) { return each.workload.trains(); },
+      [](const Scenario& each) {
+        constexpr std::array<const char*, 3> names{"none", "selective", "full"};
+        return names.at(static_cast<std::size_t>(each.training.recompute));
+      });
+  add_if(
+      "offload", Align::left, [](const Scenario& each) { return each.workload.is_step() && each.parallel.offload; },
+      [](const Scenario& each) { return each.parallel.offload ? "yes" : "no"; });
+}
+
+void add_options_column(Table& table, const std::vector<const Plan*>& layouts) {
+  add_column(table, "options", Align::left, layouts, [](const Plan& plan) {
+    Scenario attention = plan.scenario;
+    attention.workload.kind = WorkloadKind::attention;
+    return options_of(attention);
+  });
+}
+
+std::string range_of(const Prediction& result) {
+  return fmt::format("{} to {}", to_text(result.range.start), to_text(result.range.end));
+}
+
+std::string waiting_of(const Plan& plan) { return percent(plan.result.share_of(Resource::communication)); }
+
+std::string rounded_count(Count value) {
+  Count unit = 1;
+  while (value / unit >= 100) unit *= 10;
+  return with_commas((value + unit / 2) / unit * unit);
+}
+
+Bar time_bar(std::string label, const Prediction& result, double scale) {
+  const Breakdown& time = result.breakdown;
+  return {std::move(label),
+          {{"compute", time.compute.value() * scale},
+           {"exposed communication", time.exposed.value() * scale},
+           {"idle", time.idle.value() * scale}},
+          std::pair(result.range.start.value() * scale, result.range.end.value() * scale)};
+}
+
+}  // namespace seqplan

@@ -1,0 +1,50 @@
+// Planned layouts, as JSON, in words and in tables.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/report/report.hpp"
+#include "sim/plan.hpp"
+
+namespace seqplan {
+
+// {settings, result}, and under unreleased software the stacks that can run it.
+Json to_json(const Plan& plan);
+
+std::string degrees_of(const Scenario& scenario);  // tp 8 x ring 16
+std::string runs_on(const Scenario& layout);       // the stacks, or that there are none yet
+
+// The flags that turn `job` into the plan, leaving out what is so already.
+std::string set_flags(const Scenario& job, const Plan& plan);
+
+// Of a layout that does not fit, or that misses the time limit.
+std::string miss_of(const Plan& nearest, const Goal& goal);
+
+// A warning if it only just fits, or else nothing.
+std::vector<std::string> headroom_notes(const Prediction& result);
+
+// With a column for each degree and step option that some layout uses. A null layout gets empty cells.
+void add_layout_columns(Table& table, const std::vector<const Plan*>& layouts);
+// The options of attention, which run on, and so come last.
+void add_options_column(Table& table, const std::vector<const Plan*>& layouts);
+
+enum class Align : std::uint8_t { left, right };
+
+template <class Item, class Cell>
+void add_column(Table& table, std::string header, Align align, const std::vector<const Item*>& items, Cell cell) {
+  if (align == Align::right) table.right_aligned.insert(table.header.size());
+  table.header.push_back(std::move(header));
+  table.rows.resize(items.size());
+  for (std::size_t row = 0; row < items.size(); ++row)
+    table.rows[row].push_back(items[row] != nullptr ? cell(*items[row]) : std::string());
+}
+
+std::string range_of(const Prediction& result);  // 96.1 s to 124 s
+std::string waiting_of(const Plan& plan);        // the share of the time in which the GPUs wait for communication
+std::string rounded_count(Count value);          // to two digits: 92,000
+
+// Compute, exposed communication and idle time, with the likely range.
+Bar time_bar(std::string label, const Prediction& result, double scale = 1);
+
+}  // namespace seqplan

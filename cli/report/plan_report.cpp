@@ -1,0 +1,127 @@
+#include "cli/report/plan_report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/report/layouts.hpp"
+#include "cli/report/prediction.hpp"
+#include "model/base/text.hpp"
+#include "sim/bill.hpp"
+
+namespace seqplan {
+namespace {
+
+Table plan_table(const Planning& planning) {
+  std::vector<const Plan*> plans;
+  plans.reserve(planning.plans.size());
+  for (const Plan& plan : planning.plans) plans.push_back(&plan);
+  const Plan& best = planning.first();
+  Table table{.title = "The best layouts"};
+  add_column(table, "#", Align::right, plans, [&](const Plan& plan) {
+    const auto index = static_cast<std::size_t>(&plan - &best);
+    return fmt::format("{}{}", planning.is_close_call(index) ? "≈" : "", index + 1);
+  });
+  add_layout_columns(table, plans);
+  add_column(table, "time", Align::right, plans, [](const Plan& plan) { return to_text(plan.result.time()); });
+  if (best.result.cost) {
+    add_column(table, "cost", Align::right, plans, [](const Plan& plan) { return money(*plan.result.cost); });
+  } else if (planning.goal.objective == Objective::cost) {
+    add_column(table, "GPU-hours", Align::right, plans,
+               [](const Plan& plan) { return money(plan.result.time().value() * real(plan.result.gpus) / 3600); });
+  }
+  add_column(table, "waits", Align::right, plans, waiting_of);
+  add_column(table, "memory", Align::right, plans, [](const Plan& plan) { return to_text(plan.result.memory.peak); });
+  add_options_column(table, plans);
+  if (has_unreleased_software(best.scenario))
+    add_column(table, "runs on", Align::left, plans, [](const Plan& plan) { return runs_on(plan.scenario); });
+  return table;
+}
+
+std::vector<std::string> search_notes(const Planning& planning) {
+  std::vector<std::string> notes;
+  if (!planning.plans.empty()) {
+    notes.push_back(
+        fmt::format("\"waits\" is the share of the time in which the GPUs wait for communication.{}",
+                    planning.is_close_call(0)
+                        ? fmt::format(" ≈ marks layouts within {:.0f}% of the best, which is too close to call.",
+                                      100 * too_close_to_call)
+                        : ""));
+  }
+  std::vector<std::pair<std::string, Count>> rejected(planning.rejected.begin(), planning.rejected.end());
+  std::ranges::stable_sort(rejected, std::greater<>(), &std::pair<std::string, Count>::second);
+  std::vector<std::string> reasons;
+  reasons.reserve(rejected.size());
+  for (const auto& [reason, count] : rejected) reasons.push_back(fmt::format("{} ({})", reason, with_commas(count)));
+  if (!reasons.empty()) notes.push_back(fmt::format("Other layouts: {}.", fmt::join(reasons, "; ")));
+  if (!planning.exhaustive && !planning.goal.exhaustive)
+    notes.emplace_back(
+        "The search stopped before it had ruled out every other choice of options; --exhaustive goes on.");
+  return notes;
+}
+
+std::string best_sentence(const Planning& planning) {
+  const Plan& best = planning.first();
+  std::string outcome = answer_of(best.scenario, best.result);
+  outcome.front() = lower_case(outcome.substr(0, 1)).front();
+  const Bill bill = bill_of(best.scenario, best.result);
+  const bool by_cost = planning.goal.objective == Objective::cost;
+  const std::string cost = bill.per_unit ? fmt::format(", at {} a {}", money(*bill.per_unit), bill.unit) : "";
+  return fmt::format("The {} layout{} is {}{}: {}", by_cost ? "cheapest" : "best",
+                     planning.goal.max_time ? " within " + to_text(*planning.goal.max_time) : "",
+                     degrees_of(best.scenario), cost, outcome);
+}
+
+std::string stacks_line(const Scenario& layout) {
+  const auto [as_it_is, with_other_options] = stacks_for(layout);
+  if (!as_it_is.empty()) {
+    return fmt::format("It runs on {}. For that stack's own times and flags, add --set software.preset={}",
+                       listed(as_it_is), as_it_is.front());
+  }
+  if (with_other_options.empty())
+    return "No released stack can run the best layout yet. To plan for the one that you use, set software.preset.";
+  return fmt::format(
+      "No released stack can run the best layout yet, but its degrees run with other options on {}. To plan for a "
+      "stack, add --set software.preset={}",
+      listed(with_other_options), with_other_options.front());
+}
+
+}  // namespace
+
+Report plan_report(const Scenario& job, const Planning& planning) {
+  const Plan& first = planning.first();
+  Report report{.title = fmt::format("{}\n{} · {} engine", job_of(first.scenario), cluster_of(first.scenario),
+                                     name_of(first.result.engine)),
+                .notes = first.result.notes,
+                .answer = planning.plans.empty() ? miss_of(first, planning.goal) + "." : best_sentence(planning)};
+  for (std::size_t index = 0; index < planning.plans.size(); ++index) {
+    report.records.push_back(to_json(planning.plans[index]));
+    report.records.back()["too_close_to_call"] = planning.is_close_call(index);
+  }
+  report.json = {{"format", result_format},
+                 {"plans", report.records},
+                 {"rejected", planning.rejected},
+                 {"exhaustive", planning.exhaustive}};
+  if (planning.nearest_miss) report.json["nearest_miss"] = to_json(*planning.nearest_miss);
+  if (!planning.plans.empty()) report.tables.push_back(plan_table(planning));
+  if (!job.workload.is_step() && !is_pinned(job, "parallel.tp"))
+    report.notes.emplace_back(
+        "Tensor parallelism is not searched for one layer's attention, since its exchanges lie outside it.");
+  for (const auto& more : {headroom_notes(first.result), search_notes(planning)})
+    report.notes.insert(report.notes.end(), more.begin(), more.end());
+  return report;
+}
+
+std::vector<std::string> next_steps(const Scenario& job, const Planning& planning) {
+  const Plan& first = planning.first();
+  std::vector<std::string> lines;
+  if (!planning.plans.empty() && has_unreleased_software(first.scenario)) lines.push_back(stacks_line(first.scenario));
+  if (!planning.plans.empty() && !first.result.flags.empty())
+    lines.push_back(fmt::format("In {}: {}", job.software.preset, fmt::join(first.result.flags, " ")));
+  if (const std::string flags = set_flags(job, first); !flags.empty())
+    lines.push_back(fmt::format("For the {} layout's details, run predict with{}",
+                                planning.plans.empty() ? "nearest" : "best", flags));
+  return lines;
+}
+
+}  // namespace seqplan

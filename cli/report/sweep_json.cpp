@@ -1,0 +1,64 @@
+#include <cmath>
+
+#include "cli/report/layouts.hpp"
+#include "cli/report/prediction.hpp"
+#include "cli/report/sweep_report.hpp"
+
+namespace seqplan {
+namespace {
+
+// Counts of tokens are numbers, however they were typed.
+Json value_at(const Sweep& sweep, const SweepPoint& point, std::size_t index) {
+  const SweepAxis& axis = sweep.request.axes[index];
+  const std::string& typed = axis.values[point.at[index]];
+  if (axis.scale == SweepAxis::Scale::tokens) return std::llround(axis.numbers[point.at[index]]);
+  const Entries parsed = parse_assignment("value=" + typed);
+  return parsed.size() == 1 && parsed.front().key == "value" ? to_json(parsed)["value"] : Json(typed);
+}
+
+Json settings_at(const Sweep& sweep, const SweepPoint& point, bool with_layout) {
+  Json settings = Json::object();
+  for (std::size_t axis = 0; axis < point.at.size(); ++axis)
+    settings[sweep.request.axes[axis].key] = value_at(sweep, point, axis);
+  if (with_layout) settings.update(to_json(point.layout->settings));
+  return settings;
+}
+
+}  // namespace
+
+Json point_json(const Sweep& sweep, const SweepPoint& point) {
+  const bool planned = sweep.request.plans_each;
+  if (!point.layout || (planned && !point.acceptable)) {
+    return {{"settings", settings_at(sweep, point, false)},
+            {"error", point.layout ? miss_of(*point.layout, sweep.request.goal) : point.error}};
+  }
+  Json json = planned ? to_json(*point.layout)
+                      : Json{{"settings", {}}, {"result", to_json(point.layout->scenario, point.layout->result)}};
+  json["settings"] = settings_at(sweep, point, true);
+  return json;
+}
+
+Json changes_json(const Sweep& sweep, const Winners& winners) {
+  Json changes = Json::array();
+  const auto side = [&](const Reign& reign, std::size_t point, std::size_t axis) {
+    Json json{{"value", value_at(sweep, sweep.points[point], axis)}};
+    if (!reign.has_winner) return json;
+    json["winner"] = rival_name(sweep, winners, sweep.points[point]);
+    json["point"] = point;
+    return json;
+  };
+  for (const auto& [axis, reigns] : winners.contests) {
+    for (std::size_t next = 1; next < reigns.size(); ++next) {
+      const Reign& before = reigns[next - 1];
+      const Reign& after = reigns[next];
+      changes.push_back({{"key", sweep.request.axes[*axis].key},
+                         {"before", side(before, before.last, *axis)},
+                         {"after", side(after, after.first, *axis)},
+                         {"too_close_to_call", before.close || after.close}});
+      if (after.from_tokens) changes.back()["at_tokens"] = *after.from_tokens;
+    }
+  }
+  return changes;
+}
+
+}  // namespace seqplan

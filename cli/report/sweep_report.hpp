@@ -1,0 +1,25 @@
+// A sweep, as JSON and for people.
+#pragma once
+
+#include "cli/report/report.hpp"
+#include "sim/sweep/winners.hpp"
+
+namespace seqplan {
+
+// A sweep may be large, so each form is made only if it is wanted.
+Json point_json(const Sweep& sweep, const SweepPoint& point);
+Json changes_json(const Sweep& sweep, const Winners& winners);
+void add_sweep_text(Report& report, const Sweep& sweep, const Winners& winners);
+void add_sweep_page(Report& report, const Sweep& sweep, const Winners& winners);
+
+// The point's values along those axes: "ring.degree = 8, ring.layout = striped".
+std::string values_at(const Sweep& sweep, const SweepPoint& point, const std::vector<std::size_t>& axes);
+// What it is called as a winner: its degrees, or its values along the rivals' axes.
+std::string rival_name(const Sweep& sweep, const Winners& winners, const SweepPoint& point);
+// The axes that are neither that one nor a rival's, and that have several values.
+std::vector<std::size_t> held_axes(const Sweep& sweep, const Winners& winners, std::optional<std::size_t> axis);
+
+// Null if no point is acceptable.
+const SweepPoint* best_point(const Sweep& sweep);
+
+}  // namespace seqplan

@@ -1,0 +1,284 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "cli/report/layouts.hpp"
+#include "cli/report/plain_text.hpp"
+#include "cli/report/prediction.hpp"
+#include "cli/report/sweep_report.hpp"
+#include "model/base/text.hpp"
+
+namespace seqplan {
+namespace {
+
+constexpr std::size_t most_contests_told = 12;
+constexpr std::size_t most_reigns_told = 4;
+constexpr std::size_t most_sweep_notes = 12;
+
+std::vector<std::size_t> all_axes(const Sweep& sweep) {
+  std::vector<std::size_t> axes(sweep.request.axes.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+const std::string& typed_value(const Sweep& sweep, std::size_t point, std::size_t axis) {
+  return sweep.request.axes[axis].values[sweep.points[point].at[axis]];
+}
+
+std::string_view superlative_of(const Sweep& sweep) {
+  return sweep.request.goal.objective == Objective::cost ? "cheapest" : "fastest";
+}
+
+std::string remark_on(const Sweep& sweep, const SweepPoint& point) {
+  if (!point.layout) return split(point.error, '\n').front();
+  if (point.acceptable) return "";
+  if (sweep.request.plans_each) return miss_of(*point.layout, sweep.request.goal);
+  return point.layout->result.memory.fits() ? "over the time limit" : "does not fit";
+}
+
+Table sweep_table(const Sweep& sweep, const Winners& winners) {
+  const bool planned = sweep.request.plans_each;
+  std::vector<const SweepPoint*> points;
+  std::vector<const Plan*> layouts;
+  for (const SweepPoint& point : sweep.points) {
+    points.push_back(&point);
+    layouts.push_back(point.layout && (point.acceptable || !planned) ? &*point.layout : nullptr);
+  }
+  const auto some = [&](auto holds) {
+    return std::ranges::any_of(layouts, [&](const Plan* plan) { return plan != nullptr && holds(*plan); });
+  };
+  Table table{.title = "The points"};
+  for (const std::size_t index : all_axes(sweep)) {
+    const SweepAxis& axis = sweep.request.axes[index];
+    add_column(table, axis.key, axis.scale == SweepAxis::Scale::words ? Align::left : Align::right, points,
+               [&](const SweepPoint& point) { return axis.values[point.at[index]]; });
+  }
+  if (planned) {
+    add_layout_columns(table, layouts);
+  } else {
+    add_column(table, "GPUs", Align::right, layouts, [](const Plan& plan) { return with_commas(plan.result.gpus); });
+  }
+  add_column(table, "time", Align::right, layouts, [](const Plan& plan) { return to_text(plan.result.time()); });
+  if (some([](const Plan& plan) { return plan.result.cost.has_value(); }))
+    add_column(table, "cost", Align::right, layouts,
+               [](const Plan& plan) { return plan.result.cost ? money(*plan.result.cost) : ""; });
+  add_column(table, "waits", Align::right, layouts, waiting_of);
+  add_column(table, "memory", Align::right, layouts, [](const Plan& plan) { return to_text(plan.result.memory.peak); });
+  if (!winners.rival_axes.empty()) {
+    add_column(table, "", Align::left, points, [&](const SweepPoint& point) {
+      return winners.points.contains(&point - sweep.points.data()) ? "best" : "";
+    });
+  }
+  if (planned) {
+    add_options_column(table, layouts);
+  } else {
+    add_column(table, "", Align::left, points, [](const SweepPoint&) { return ""; });
+  }
+  for (std::size_t row = 0; row < points.size(); ++row) table.rows[row].back() += remark_on(sweep, *points[row]);
+  if (planned && some([](const Plan& plan) { return has_unreleased_software(plan.scenario); })) {
+    add_column(table, "runs on", Align::left, layouts, [](const Plan& plan) {
+      return has_unreleased_software(plan.scenario) ? runs_on(plan.scenario) : plan.scenario.software.preset;
+    });
+  }
+  return table;
+}
+
+// "ulysses 8 up to about 92,000 tokens", or "ring 8 at 128k to 1M".
+std::string reign_text(const Sweep& sweep, const Winners& winners, const Contest& contest, std::size_t index) {
+  const Reign& reign = contest.reigns[index];
+  const std::size_t axis = *contest.axis;
+  const std::string who =
+      reign.has_winner ? rival_name(sweep, winners, sweep.points[reign.first]) : "nothing that fits";
+  std::string remark = reign.close ? " (too close to call)" : "";
+  if (reign.has_winner && reign.first == reign.last && winners.rival_axes.empty())
+    remark = fmt::format(" ({})", to_text(sweep.points[reign.first].layout->result.time()));
+  const bool is_last = index + 1 == contest.reigns.size();
+  if (!is_last && contest.reigns[index + 1].from_tokens)
+    return fmt::format("{} up to about {} tokens{}", who, rounded_count(*contest.reigns[index + 1].from_tokens),
+                       remark);
+  if (is_last && reign.from_tokens)
+    return fmt::format("{} from there to {}{}", who, typed_value(sweep, reign.last, axis), remark);
+  return fmt::format("{} at {}{}{}{}", who, index == 0 ? sweep.request.axes[axis].key + " = " : "",
+                     typed_value(sweep, reign.first, axis),
+                     reign.first == reign.last ? "" : " to " + typed_value(sweep, reign.last, axis), remark);
+}
+
+std::string contest_text(const Sweep& sweep, const Winners& winners, const Contest& contest) {
+  const std::size_t count = contest.reigns.size();
+  const auto text = [&](std::size_t index) { return reign_text(sweep, winners, contest, index); };
+  if (count > most_reigns_told)
+    return fmt::format("the {} changes {} times, from {} to {}", superlative_of(sweep), count - 1, text(0),
+                       text(count - 1));
+  std::vector<std::string> parts;
+  parts.reserve(count);
+  for (std::size_t index = 0; index < count; ++index) parts.push_back(text(index));
+  if (count > 1) parts.back().insert(0, "and ");
+  return fmt::format("the {} is {}{}", superlative_of(sweep), fmt::join(parts, ", "),
+                     count == 1 ? ", so the winner never changes" : "");
+}
+
+// Whether it fits and whether communication dominates, over all points.
+std::string overview_of(const Sweep& sweep) {
+  Count fitting = 0;
+  Count dominated = 0;
+  std::vector<double> waits;
+  for (const SweepPoint& point : sweep.points) {
+    if (!point.acceptable) continue;
+    ++fitting;
+    dominated += point.layout->result.bound() == Resource::communication ? 1 : 0;
+    waits.push_back(point.layout->result.share_of(Resource::communication));
+  }
+  const auto [least, most] = std::ranges::minmax(waits);
+  const std::string where = fitting == std::ssize(sweep.points) ? "every point"
+                                                                : fmt::format("{} of {} points", with_commas(fitting),
+                                                                              with_commas(std::ssize(sweep.points)));
+  std::string dominance = dominated == fitting ? "dominates at all of them"
+                                               : fmt::format("dominates at {} of them", with_commas(dominated));
+  if (dominated == 0) dominance = "never dominates";
+  return fmt::format("It fits{} at {}, and communication {} (the GPUs wait for it {}{} of the time)",
+                     sweep.request.goal.max_time ? " within the time limit" : "", where, dominance, percent(least),
+                     percent(least) == percent(most) ? "" : " to " + percent(most));
+}
+
+std::string best_text(const Sweep& sweep, const Winners& winners, const SweepPoint& best) {
+  const bool close =
+      winners.contests.size() == 1 && !winners.contests.front().axis && winners.contests.front().reigns.front().close;
+  return fmt::format("the {} point is {}, in {}{}", superlative_of(sweep), values_at(sweep, best, all_axes(sweep)),
+                     to_text(best.layout->result.time()), close ? ", though the next is too close to call" : "");
+}
+
+std::string as_sentence(std::string text) {
+  text.front() = static_cast<char>(std::toupper(static_cast<unsigned char>(text.front())));
+  return text + '.';
+}
+
+void add_conclusion(Report& report, const Sweep& sweep, const Winners& winners) {
+  const SweepPoint* best = best_point(sweep);
+  if (best == nullptr) {
+    report.answer = fmt::format("No point has a layout that is legal and fits{}.",
+                                sweep.request.goal.max_time ? " within the time limit" : "");
+    return;
+  }
+  const std::vector<Contest>& contests = winners.contests;
+  if (contests.size() == 1 && contests.front().axis) {
+    const std::string contest = contest_text(sweep, winners, contests.front());
+    report.answer =
+        winners.rival_axes.empty() ? fmt::format("{}; {}.", overview_of(sweep), contest) : as_sentence(contest);
+    return;
+  }
+  Count changes = 0;
+  for (const Contest& contest : contests) {
+    if (!contest.axis) continue;
+    changes += std::ssize(contest.reigns) - 1;
+    if (report.closing.size() == most_contests_told) report.closing.emplace_back("The JSON's `changes` has the rest.");
+    if (report.closing.size() > most_contests_told) continue;
+    report.closing.push_back(fmt::format(
+        "With {}, {}.",
+        values_at(sweep, sweep.points[contest.reigns.front().first], held_axes(sweep, winners, contest.axis)),
+        contest_text(sweep, winners, contest)));
+  }
+  if (contests.size() > 1) {
+    report.closing.push_back(overview_of(sweep) + ".");
+    report.answer = fmt::format("The winner {}, and {}.",
+                                changes == 0 ? "never changes" : "changes in " + counted(changes, "place"),
+                                best_text(sweep, winners, *best));
+  } else {
+    report.answer = fmt::format("{}; {}.", overview_of(sweep), best_text(sweep, winners, *best));
+  }
+}
+
+// The parts of the points' titles that they all have.
+std::string shared_title(const Sweep& sweep) {
+  std::array<std::optional<std::vector<std::string>>, 2> lines;
+  for (const SweepPoint& point : sweep.points) {
+    if (!point.layout) continue;
+    const Scenario& scenario = point.layout->scenario;
+    std::array texts{job_of(scenario),
+                     cluster_of(scenario) + (sweep.request.plans_each ? "" : " · " + layout_of(scenario))};
+    texts[1] += " · " + scenario.gpu.name;
+    for (std::size_t line = 0; line < lines.size(); ++line) {
+      const std::vector<std::string> parts = split(replaced(texts.at(line), " · ", "\n"), '\n');
+      if (!lines.at(line)) lines.at(line) = parts;
+      std::erase_if(*lines.at(line),
+                    [&](const std::string& part) { return std::ranges::find(parts, part) == parts.end(); });
+    }
+  }
+  std::vector<std::string> cluster = lines[1].value_or(std::vector<std::string>{});
+  // The GPU's name stands in for a cluster whose size varies.
+  if (cluster.size() > 1 && cluster.front().find(" x " + cluster.back()) != std::string::npos) cluster.pop_back();
+  cluster.push_back(fmt::format("{} engine", name_of(sweep.engine)));
+  const std::vector<std::string> job = lines[0].value_or(std::vector<std::string>{});
+  return fmt::format("{}{}{}", fmt::join(job, " · "), job.empty() ? "" : "\n", fmt::join(cluster, " · "));
+}
+
+std::vector<std::string> sweep_notes(const Sweep& sweep) {
+  std::vector<std::pair<std::string, Count>> notes;
+  Count layouts = 0;
+  for (const SweepPoint& point : sweep.points) {
+    if (!point.layout || (sweep.request.plans_each && !point.acceptable)) continue;
+    ++layouts;
+    for (const std::string& note : point.layout->result.notes) {
+      const auto known = std::ranges::find(notes, note, &std::pair<std::string, Count>::first);
+      if (known != notes.end()) {
+        ++known->second;
+      } else if (notes.size() < 4 * most_sweep_notes) {
+        notes.emplace_back(note, 1);
+      }
+    }
+  }
+  std::ranges::stable_sort(notes, std::greater<>(), &std::pair<std::string, Count>::second);
+  std::vector<std::string> texts;
+  for (const auto& [note, count] : notes) {
+    if (texts.size() < most_sweep_notes)
+      texts.push_back(count == layouts ? note : fmt::format("At {}: {}", counted(count, "point"), note));
+  }
+  if (layouts > 0) texts.emplace_back("\"waits\" is the share of the time in which the GPUs wait for communication.");
+  return texts;
+}
+
+}  // namespace
+
+std::string values_at(const Sweep& sweep, const SweepPoint& point, const std::vector<std::size_t>& axes) {
+  std::vector<std::string> values;
+  values.reserve(axes.size());
+  for (const std::size_t axis : axes)
+    values.push_back(
+        fmt::format("{} = {}", sweep.request.axes[axis].key, sweep.request.axes[axis].values[point.at[axis]]));
+  return listed(values, "and");
+}
+
+std::string rival_name(const Sweep& sweep, const Winners& winners, const SweepPoint& point) {
+  const bool by_degrees = std::ranges::all_of(winners.rival_axes, [&](std::size_t axis) {
+    const std::string& key = sweep.request.axes[axis].key;
+    return key.ends_with(".degree") || key == "parallel.tp" || key == "parallel.dp" || key == "parallel.pp" ||
+           key == "parallel.cfg";
+  });
+  return by_degrees && point.layout ? degrees_of(point.layout->scenario) : values_at(sweep, point, winners.rival_axes);
+}
+
+std::vector<std::size_t> held_axes(const Sweep& sweep, const Winners& winners, std::optional<std::size_t> axis) {
+  std::vector<std::size_t> held = all_axes(sweep);
+  std::erase_if(held, [&](std::size_t other) {
+    return other == axis || sweep.request.axes[other].values.size() == 1 ||
+           std::ranges::count(winners.rival_axes, other) > 0;
+  });
+  return held;
+}
+
+const SweepPoint* best_point(const Sweep& sweep) {
+  const SweepPoint* best = nullptr;
+  for (const SweepPoint& point : sweep.points) {
+    if (point.acceptable && (best == nullptr || sweep.score_of(point) < sweep.score_of(*best))) best = &point;
+  }
+  return best;
+}
+
+void add_sweep_text(Report& report, const Sweep& sweep, const Winners& winners) {
+  report.title = shared_title(sweep);
+  report.tables.push_back(sweep_table(sweep, winners));
+  report.notes = sweep_notes(sweep);
+  add_conclusion(report, sweep, winners);
+}
+
+}  // namespace seqplan

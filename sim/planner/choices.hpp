@@ -1,0 +1,51 @@
+// What is left to choose once the degrees are set. Each list has the plainest first, and only the present value of a
+// key that is pinned or that cannot matter.
+#pragma once
+
+#include <vector>
+
+#include "model/scenario/document.hpp"
+#include "model/scenario/scenario.hpp"
+
+namespace seqplan {
+
+// A choice is unusual if it has uneven groups of heads, or an inner ring that no fabric calls for.
+struct RingChoice {
+  Placement placement = Placement::ulysses_first;
+  RingOptions options;
+  bool usual = true;
+
+  void apply_to(Scenario& scenario) const;
+};
+
+struct UlyssesChoice {
+  UlyssesOptions options;
+  bool usual = true;
+
+  void apply_to(Scenario& scenario) const { scenario.ulysses = options; }
+};
+
+// These leave attention as it is.
+struct StepChoice {
+  int ep = 1;
+  int zero = 1;
+  bool offload = false;
+  Recompute recompute = Recompute::none;
+
+  void apply_to(Scenario& scenario) const;
+};
+
+// Each rung takes more time and saves memory, so the first that fits is the best.
+using Ladder = std::vector<StepChoice>;
+
+std::vector<RingChoice> ring_choices(const Scenario& scenario);
+std::vector<UlyssesChoice> ulysses_choices(const Scenario& scenario);
+std::vector<Ladder> step_choices(const Scenario& scenario);
+
+// Pads the heads if they do not divide, unless that is pinned.
+void pad_heads_if_needed(Scenario& scenario);
+
+// Every key that `plan` may have chosen, as --set takes it.
+Entries layout_settings(const Scenario& scenario);
+
+}  // namespace seqplan

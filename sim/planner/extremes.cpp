@@ -1,0 +1,101 @@
+#include "sim/planner/extremes.hpp"
+
+#include <fmt/format.h>
+
+#include "model/base/error.hpp"
+#include "model/base/watcher.hpp"
+#include "model/scenario/load.hpp"
+#include "sim/lengths.hpp"
+
+namespace seqplan {
+namespace {
+
+std::optional<Extreme> any_layout(const Scenario& job, Entries settings, SizeRange size, const Goal& goal) {
+  Scenario scenario = job;
+  assign(scenario, settings);
+  if (!job_conflicts(scenario).empty()) return {};
+  const Findings found = search(scenario, splits_to_search(scenario, size, goal).all, goal, Wanted::any);
+  if (found.ranked.empty()) return {};
+  return Extreme{std::move(scenario), std::move(settings), found.ranked.front()};
+}
+
+Entries nodes_for(const Scenario& job, Count gpus) {
+  return {{"cluster.nodes", {ceil_div(gpus, job.cluster.gpus_per_node)}}};
+}
+
+Planning plan_at(const Scenario& job, const std::optional<Extreme>& extreme, bool exact_size, const Goal& goal,
+                 std::optional<Engine> engine) {
+  if (!extreme) return plan(job, goal, engine);
+  const Scenario& scenario = extreme->scenario;
+  const Count gpus = extreme->layout.split.gpus();
+  const Splits splits =
+      splits_to_search(scenario, exact_size ? SizeRange{gpus, gpus} : SizeRange{1, scenario.cluster.gpus()}, goal);
+  Findings found = search(scenario, splits.all, goal, Wanted::list);
+  if (found.ranked.empty()) found.ranked = {extreme->layout};
+  found.proved &= splits.complete;
+  // The edge was found with the analytical engine, and under another a layout on it might miss the time limit.
+  Planning planning = ranked(scenario, found, goal, goal.max_time ? engine.value_or(Engine::analytical) : engine);
+  for (Plan& each : planning.plans)
+    each.settings.insert(each.settings.begin(), extreme->settings.begin(), extreme->settings.end());
+  return planning;
+}
+
+}  // namespace
+
+std::optional<Extreme> fewest_gpus(const Scenario& job, const Goal& goal) {
+  const Progress progress("looking for the fewest GPUs");
+  const Count most = std::max(job.cluster.gpus(), most_gpus_to_add);
+  Count too_few = 0;
+  std::optional<Extreme> fewest;
+  // It doubles until some layout will do, and then bisects.
+  for (Count tries = 0; fewest ? fewest->layout.split.gpus() > too_few + 1 : too_few < most;
+       progress.reached(++tries)) {
+    const Count gpus = fewest ? (too_few + fewest->layout.split.gpus()) / 2
+                              : std::min(most, std::max<Count>(2 * too_few, job.cluster.gpus_per_node));
+    if (auto found = any_layout(job, nodes_for(job, gpus), {too_few + 1, gpus}, goal)) {
+      fewest = std::move(found);
+    } else {
+      too_few = gpus;
+    }
+  }
+  if (!fewest) return {};
+  fewest->settings = nodes_for(job, fewest->layout.split.gpus());
+  assign(fewest->scenario, fewest->settings);
+  return fewest;
+}
+
+std::optional<Extreme> longest_sequence(const Scenario& job, const Goal& goal) {
+  if (!job.mask.documents.empty()) {
+    throw InputError(mistake_of(
+        job, {.keys = {"mask.documents"},
+              .message = "these lengths add up to one sequence, so it cannot grow; use mask.document_length"}));
+  }
+  const Progress progress("looking for the longest sequence");
+  std::optional<Extreme> longest;
+  Count fits = 0;  // in steps
+  std::optional<Count> too_long;
+  for (Count tries = 0; too_long != fits + 1; progress.reached(++tries)) {
+    const Count steps =
+        too_long ? (fits + *too_long) / 2 : std::max({2 * fits, length_of(job) / length_step, Count{1}});
+    std::optional<Extreme> found;
+    if (steps * length_step <= longest_length)
+      found = any_layout(job, length_settings(job, steps * length_step), {1, job.cluster.gpus()}, goal);
+    if (found) {
+      longest = std::move(found);
+      fits = steps;
+    } else {
+      too_long = steps;
+    }
+  }
+  return longest;
+}
+
+Planning plan_fewest_gpus(const Scenario& job, const Goal& goal, std::optional<Engine> engine) {
+  return plan_at(job, fewest_gpus(job, goal), true, goal, engine);
+}
+
+Planning plan_longest_sequence(const Scenario& job, const Goal& goal, std::optional<Engine> engine) {
+  return plan_at(job, longest_sequence(job, goal), false, goal, engine);
+}
+
+}  // namespace seqplan

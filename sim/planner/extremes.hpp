@@ -1,0 +1,31 @@
+// The edges of what fits: the fewest GPUs for a job, and the longest sequence for a cluster.
+#pragma once
+
+#include <optional>
+
+#include "sim/plan.hpp"
+
+namespace seqplan {
+
+// The search adds nodes to the cluster up to this many GPUs.
+constexpr Count most_gpus_to_add = 16'384;
+constexpr Count length_step = 1024;
+
+// The same job with `settings` applied, and a layout of it that is acceptable.
+struct Extreme {
+  Scenario scenario;
+  Entries settings;
+  Candidate layout;
+};
+
+// On as many of the cluster's nodes as that takes. Nothing if no number would do.
+std::optional<Extreme> fewest_gpus(const Scenario& job, const Goal& goal);
+
+// In steps of length_step. For decode it is the cache that grows. Throws InputError if the mask fixes the length.
+std::optional<Extreme> longest_sequence(const Scenario& job, const Goal& goal);
+
+// The list for that edge. Where there is none, it is that of the job as it stands, with its nearest miss.
+Planning plan_fewest_gpus(const Scenario& job, const Goal& goal, std::optional<Engine> engine);
+Planning plan_longest_sequence(const Scenario& job, const Goal& goal, std::optional<Engine> engine);
+
+}  // namespace seqplan

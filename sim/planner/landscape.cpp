@@ -1,0 +1,40 @@
+#include "sim/planner/landscape.hpp"
+
+#include <algorithm>
+
+namespace seqplan {
+
+std::vector<LandscapeCell> landscape_around(const Scenario& job, const Planning& planning) {
+  const Scenario& layout = planning.first().scenario;
+  const Split centre = Split::of(layout);
+  const auto is_beside = [&](const Split& split) {
+    return split.tp == centre.tp && split.pp == centre.pp && split.dp == centre.dp && split.cfg == centre.cfg &&
+           split.tiling == 1;
+  };
+  // The edge of what fits may be on another cluster, or of another length.
+  Scenario scenario = job;
+  scenario.cluster = layout.cluster;
+  scenario.workload = layout.workload;
+  std::vector<Split> splits = splits_of(scenario, {1, scenario.cluster.gpus()}, false).all;
+  std::erase_if(splits,
+                [&](const Split& split) { return !is_beside(split) || split.micro_batch != centre.micro_batch; });
+  if (splits.empty()) return {};
+
+  const Findings found = search(scenario, splits, {}, Wanted::each_split);
+  std::vector<LandscapeCell> cells;
+  cells.reserve(splits.size());
+  for (const Candidate& each : found.ranked)
+    cells.push_back({each.split.ulysses, each.split.ring, Seconds(each.score.value)});
+  for (const auto& [split, reason] : found.rejected) cells.push_back({split.ulysses, split.ring, {}, reason});
+  // The list's own layouts were searched further, and the map must not contradict it.
+  for (auto listed = planning.plans.rbegin(); listed != planning.plans.rend(); ++listed) {
+    const Split split = Split::of(listed->scenario);
+    if (!is_beside(split)) continue;
+    std::erase_if(cells,
+                  [&](const LandscapeCell& cell) { return cell.ulysses == split.ulysses && cell.ring == split.ring; });
+    cells.push_back({split.ulysses, split.ring, listed->result.time()});
+  }
+  return cells;
+}
+
+}  // namespace seqplan

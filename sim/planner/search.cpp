@@ -1,0 +1,308 @@
+#include "sim/planner/search.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+#include <span>
+
+#include "model/base/parallel.hpp"
+#include "model/base/watcher.hpp"
+#include "model/tiling/planner.hpp"
+#include "sim/planner/standings.hpp"
+
+namespace seqplan {
+namespace {
+
+constexpr std::size_t largest_wave = 64;
+constexpr std::size_t descents_at_once = 4;
+
+// In operations. A small cluster gets more than a large one, since there the best can usually be proved.
+Count effort_for(Count gpus, Wanted wanted) {
+  constexpr Count small_cluster = 64;
+  const Count least = wanted == Wanted::list && gpus <= small_cluster ? 6'000'000 : 2'000'000;
+  return std::max(least, 1'000 * gpus) / (wanted == Wanted::any ? 4 : 1);
+}
+
+// Making a tiling takes up to a few seconds, so they have an allowance of their own.
+constexpr int most_tiling_effort = 256;
+int tiling_effort(const Split& split) { return std::clamp(split.tiling, 4, 32); }
+
+// What a step of the search is trying to get a layout into.
+enum class Aim : std::uint8_t { list, first_place };
+
+struct Attempt {
+  SplitSearch* split = nullptr;
+  Pick pick;
+  Count operations = 0;
+  Trial trial;
+  std::optional<Conflict> refusal;
+};
+
+// Waves start small, so that the first results can prune what follows.
+template <class T, class Visit>
+void in_waves(std::span<T> items, std::size_t first_size, Visit visit) {
+  for (std::size_t size = first_size; !items.empty(); size = std::min(2 * size, largest_wave)) {
+    const std::size_t some = std::min(size, items.size());
+    if (!visit(items.first(some))) return;
+    items = items.subspan(some);
+  }
+}
+
+class Search {
+ public:
+  Search(const Scenario& job, const std::vector<Split>& splits, const Goal& goal, Wanted wanted)
+      : goal_(goal),
+        wanted_(wanted),
+        lists_options_(wanted == Wanted::list && splits.size() == 1),
+        standings_(job, wanted == Wanted::each_split ? static_cast<int>(splits.size()) : goal.top, lists_options_),
+        effort_(effort_for(splits.empty() ? 1 : std::ranges::max(splits, {}, &Split::gpus).gpus(), wanted)),
+        progress_("searching layouts", goal.exhaustive ? 0 : effort_) {
+    const EvenShare share(job);
+    splits_.reserve(splits.size());
+    for (const Split& split : splits)
+      splits_.emplace_back(job, goal_, split, goal.score(share.time_of(split), split.gpus()),
+                           lists_options_ ? goal.top : 1);
+  }
+
+  Findings run() && {
+    // The cheap ones go first, so that the costly ones cannot use up the effort before the small layouts are seen.
+    survey(true, effort_ / 400, share_of_effort(0.25));
+    survey(true, effort_, share_of_effort(0.4));
+    descend(true, Aim::list, share_of_effort(0.75));
+    if (wanted_ != Wanted::each_split) {
+      survey(false, effort_, share_of_effort(0.85));
+      descend(false, Aim::first_place, share_of_effort(0.9));
+      const Count all = goal_.exhaustive ? std::numeric_limits<Count>::max() : effort_;
+      exhaust(false, Aim::first_place, all);
+      proved_ = exhaust(true, Aim::first_place, all);
+    }
+    // What is left goes to the rest of the list.
+    exhaust(false, Aim::list, lists_options_ ? effort_ : std::min(effort_, spent_ + effort_ / 20));
+    return findings();
+  }
+
+ private:
+  using Some = std::vector<SplitSearch*>;
+
+  [[nodiscard]] Count share_of_effort(double share) const { return static_cast<Count>(real(effort_) * share); }
+  [[nodiscard]] bool is_done() const { return wanted_ == Wanted::any && standings_.to_win().is_acceptable(); }
+
+  [[nodiscard]] Score cutoff(const SplitSearch& split, Aim aim) const {
+    if (wanted_ == Wanted::any) return is_done() ? Score{} : Score::worst_acceptable();
+    const Score listed = standings_.to_be_listed(split.split());
+    if (wanted_ == Wanted::each_split) return std::min(listed, Score::worst_acceptable());
+    return aim == Aim::list || lists_options_ ? listed : standings_.to_win();
+  }
+
+  [[nodiscard]] bool is_alive(const SplitSearch& split, Aim aim) const {
+    return split.bound().beats(cutoff(split, aim));
+  }
+
+  template <class Keep, class Key>
+  Some living(Aim aim, Keep keep, Key key) {
+    Some some;
+    for (SplitSearch& split : splits_) {
+      if (is_alive(split, aim) && keep(split)) some.push_back(&split);
+    }
+    std::ranges::stable_sort(some, {}, key);
+    return some;
+  }
+
+  void open(std::span<SplitSearch* const> some, Aim aim) {
+    Some closed;
+    std::ranges::copy_if(some, std::back_inserter(closed),
+                         [&](const SplitSearch* split) { return !split->is_opened() && is_alive(*split, aim); });
+    for_each_in_parallel(closed.size(), [&](std::size_t index) { closed[index]->open(cutoff(*closed[index], aim)); });
+  }
+
+  // Times each split that may be listed with its plainest options, in the order of their bounds. Opening a split
+  // raises its bound, and then it waits for its turn again.
+  void survey(bool usual, Count largest, Count limit) {
+    Some queue = living(
+        Aim::list, [&](const SplitSearch& split) { return split.split().usual == usual && !split.is_tried(); },
+        &SplitSearch::bound);
+    const auto later = [](const SplitSearch* a, const SplitSearch* b) {
+      return std::pair(a->bound(), a) > std::pair(b->bound(), b);
+    };
+    std::ranges::make_heap(queue, later);
+    for (std::size_t size = 2; !queue.empty() && !is_spent(limit);) {
+      Some closed;
+      std::vector<Attempt> attempts;
+      while (!queue.empty() && closed.size() < largest_wave && attempts.size() < size) {
+        std::ranges::pop_heap(queue, later);
+        SplitSearch* next = queue.back();
+        if (next->is_opened() && !closed.empty()) {
+          std::ranges::push_heap(queue, later);
+          break;
+        }
+        queue.pop_back();
+        if (!is_alive(*next, Aim::list)) continue;
+        if (next->is_opened()) {
+          attempts.push_back({next});
+        } else {
+          closed.push_back(next);
+        }
+      }
+      if (!attempts.empty()) size = std::min(2 * size, largest_wave / 4);
+      attempt(attempts, Aim::list, limit, largest);
+      open(closed, Aim::list);
+      for (SplitSearch* split : closed) {
+        queue.push_back(split);
+        std::ranges::push_heap(queue, later);
+      }
+    }
+  }
+
+  static void list_choices(std::span<SplitSearch* const> some) {
+    for_each_in_parallel(some.size(), [&](std::size_t index) { some[index]->list_ulysses_choices(); });
+  }
+
+  // Changes one group of options at a time, until none improves.
+  void descend(bool usual, Aim aim, Count limit) {
+    Some order = living(
+        aim, [&](const SplitSearch& split) { return split.split().usual == usual && split.is_tried(); },
+        &SplitSearch::promise);
+    for (auto next = order.begin(); next != order.end() && !is_spent(limit);) {
+      Some some;
+      for (; next != order.end() && some.size() < descents_at_once; ++next) {
+        if (is_alive(**next, aim)) some.push_back(*next);
+      }
+      list_choices(some);
+      for (Count before = -1; before != spent_;) {
+        before = spent_;
+        for (const OptionGroup group : option_groups) {
+          std::vector<Attempt> attempts;
+          for (SplitSearch* split : some) {
+            for (const Pick pick : split->neighbours(group)) attempts.push_back({split, pick});
+          }
+          attempt(attempts, aim, limit, effort_ / 25);
+        }
+      }
+    }
+  }
+
+  // True if it got through all the picks that could reach the aim.
+  bool exhaust(bool with_unusual, Aim aim, Count limit) {
+    const auto promise = [](const SplitSearch* split) { return std::pair(split->promise(), split->bound()); };
+    Some order = living(aim, [&](const SplitSearch& split) { return with_unusual || split.split().usual; }, promise);
+    bool complete = true;
+    in_waves(std::span(order), 1, [&](std::span<SplitSearch*> wave) {
+      Some some;
+      if (!is_spent(limit)) open(wave, aim);
+      std::ranges::copy_if(wave, std::back_inserter(some),
+                           [&](const SplitSearch* split) { return is_alive(*split, aim); });
+      if (is_spent(limit)) return complete &= some.empty();
+      list_choices(some);
+      std::vector<Attempt> attempts;
+      for (SplitSearch* split : some) {
+        for (const Pick pick : split->untried(with_unusual)) attempts.push_back({split, pick});
+      }
+      in_waves(std::span(attempts), largest_wave / 4, [&](std::span<Attempt> part) {
+        complete &= attempt(part, aim, limit, limit);
+        return true;
+      });
+      return true;
+    });
+    return complete;
+  }
+
+  // There has to be an answer, so the effort counts only once a layout has been timed.
+  [[nodiscard]] bool is_spent(Count limit) const {
+    return is_done() || (spent_ >= limit && (standings_.best() != nullptr || wanted_ != Wanted::list));
+  }
+
+  bool affords(const Attempt& next, Count promised, Count limit, Count largest, bool is_first) {
+    if (next.operations > largest_schedule) return false;
+    const bool must = is_first && standings_.best() == nullptr && largest >= effort_ && wanted_ == Wanted::list;
+    if (!must && (next.operations > largest || promised + next.operations / 2 > limit - spent_)) return false;
+    if (!next.split->needs_tiling(next.pick)) return true;
+    if (tiling_spent_ >= most_tiling_effort && !goal_.exhaustive && !must) return false;
+    tiling_spent_ += tiling_effort(next.split->split());
+    return true;
+  }
+
+  // False if it had to leave out one that might reach the aim.
+  bool attempt(std::span<Attempt> attempts, Aim aim, Count limit, Count largest) {
+    std::vector<Attempt*> hopeful;
+    for (Attempt& each : attempts) {
+      if (each.split->may_beat(each.pick, cutoff(*each.split, aim))) hopeful.push_back(&each);
+    }
+    if (hopeful.empty() || is_spent(limit)) return hopeful.empty();
+    for_each_in_parallel(hopeful.size(), [&](std::size_t index) {
+      hopeful[index]->operations = hopeful[index]->split->operations_of(hopeful[index]->pick);
+    });
+    std::vector<Attempt*> wave;
+    Count promised = 0;
+    for (Attempt* each : hopeful) {
+      if (each->operations > largest_schedule && !each->split->is_tried()) too_large_.insert(each->split);
+      if (!affords(*each, promised, limit, largest, wave.empty())) continue;
+      promised += each->operations / 2;
+      wave.push_back(each);
+    }
+    for_each_in_parallel(wave.size(), [&](std::size_t index) {
+      Attempt& each = *wave[index];
+      try {
+        each.trial = each.split->run(each.pick, each.operations, cutoff(*each.split, aim));
+      } catch (const tiling::TooLarge& refusal) {
+        each.refusal = {"too large for a tiling's integer program", {"tiling.degree"}, refusal.what()};
+      }
+    });
+    for (Attempt* each : wave) record(*each);
+    progress_.reached(spent_);
+    return wave.size() == hopeful.size();
+  }
+
+  void record(Attempt& done) {
+    if (done.refusal) done.split->refuse(std::move(*done.refusal));
+    done.split->record(done.pick, done.trial);
+    spent_ += done.trial.work;
+    for (const Candidate& candidate : done.trial.timed) standings_.include(candidate);
+    done.trial = {};
+  }
+
+  [[nodiscard]] std::string reason_against(const SplitSearch& split) const {
+    if (!split.conflicts().empty()) return split.conflicts().front().reason;
+    const Score& known = split.is_tried() && split.promise() != Score::worst() ? split.promise() : split.bound();
+    if (known.overflow > Bytes()) return std::string(too_big);
+    if (known.lateness > Seconds()) return std::string(too_late);
+    if (!split.is_tried() && is_alive(split, Aim::list))
+      return std::string(too_large_.contains(&split) ? too_large_to_time : not_reached);
+    return std::string(goal_.objective == Objective::cost ? too_dear : too_slow);
+  }
+
+  [[nodiscard]] Findings findings() const {
+    Findings found{.ranked = standings_.list(), .proved = proved_};
+    if (found.ranked.empty() && standings_.best() != nullptr) found.nearest_miss = *standings_.best();
+    for (const SplitSearch& split : splits_) {
+      const auto listed = std::ranges::find(found.ranked, split.split(), &Candidate::split);
+      if (listed == found.ranked.end()) {
+        found.rejected.push_back({split.split(), reason_against(split)});
+      } else if (listed == found.ranked.begin()) {
+        found.plainest_of_best = split.plainest();
+      }
+      if (!split.conflicts().empty() && (found.conflicts.empty() || split.conflicts().size() < found.conflicts.size()))
+        found.conflicts = split.conflicts();
+    }
+    return found;
+  }
+
+  Goal goal_;
+  Wanted wanted_;
+  bool lists_options_;
+  Standings standings_;
+  Count effort_;
+  Progress progress_;
+  std::vector<SplitSearch> splits_;
+  std::set<const SplitSearch*> too_large_;
+  Count spent_ = 0;
+  int tiling_spent_ = 0;
+  bool proved_ = false;
+};
+
+}  // namespace
+
+Findings search(const Scenario& job, const std::vector<Split>& splits, const Goal& goal, Wanted wanted) {
+  return Search(job, splits, goal, wanted).run();
+}
+
+}  // namespace seqplan

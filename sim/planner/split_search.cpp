@@ -1,0 +1,239 @@
+#include "sim/planner/split_search.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "model/strategy/compose.hpp"
+
+namespace seqplan {
+namespace {
+
+// About as many operations take as long as putting a step together, and as the links of one rank of the group.
+constexpr Count work_of_a_step = 60;
+constexpr Count work_of_a_rank = 6;
+
+bool same_traffic(const RingChoice& a, const RingChoice& b) {
+  return a.placement == b.placement && a.options.exchange == b.options.exchange && a.options.inner == b.options.inner &&
+         a.options.heads_per_gather == b.options.heads_per_gather;
+}
+
+bool same_exchange(const UlyssesOptions& a, const UlyssesOptions& b) {
+  return a.exchange == b.exchange && a.merge_qkv == b.merge_qkv;
+}
+
+bool ring_options_may_mend(const Conflict& conflict) {
+  return std::ranges::any_of(conflict.keys, [](std::string_view key) {
+    return key == "software.preset" || (key.starts_with("ring.") && key != "ring.degree");
+  });
+}
+
+}  // namespace
+
+Scenario Candidate::applied_to(Scenario scenario) const {
+  split.apply_to(scenario);
+  ring.apply_to(scenario);
+  ulysses.apply_to(scenario);
+  step.apply_to(scenario);
+  return scenario;
+}
+
+Scenario SplitSearch::scenario_at(Pick pick) const {
+  return Candidate{split_, rings_[pick.ring], ulysses_[pick.ulysses], ladders_.front().rungs.front()}.applied_to(job_);
+}
+
+// A stack's rules on the ring and on Ulysses are independent, so each list can be checked on its own.
+void SplitSearch::keep_legal_rings(Scenario& scenario) {
+  for (const RingChoice& ring : ring_choices(scenario)) {
+    ring.apply_to(scenario);
+    std::vector<Conflict> found = layout_conflicts(scenario);
+    if (found.empty()) {
+      rings_.push_back(ring);
+      if (!has_ulysses_choices_) return;
+    } else if (conflicts_.empty() || found.size() < conflicts_.size()) {
+      conflicts_ = std::move(found);
+      if (!std::ranges::all_of(conflicts_, ring_options_may_mend)) return;
+    }
+  }
+}
+
+void SplitSearch::open(const Score& cutoff) {
+  opened_ = true;
+  Scenario scenario = job_;
+  split_.apply_to(scenario);
+  pad_heads_if_needed(scenario);
+  ulysses_ = {{scenario.ulysses}};
+  keep_legal_rings(scenario);
+  bound_ = Score::worst();
+  if (rings_.empty()) return;
+  conflicts_.clear();
+
+  // A zigzag is padded further.
+  if (!is_pinned(job_, "ring.layout")) scenario.ring.layout = RingLayout::contiguous;
+  const AttentionCosts attention = pairs_at_best_rate(scenario);
+  Count work = 0;
+  for (Ladder& rungs : step_choices(scenario)) {
+    const auto [rung, score] = climb(scenario, rungs, attention, cutoff, work);
+    // Attention's buffers can only add to the rungs that are too large without them.
+    if (score.overflow == Bytes()) {
+      rungs.erase(rungs.begin(), std::ranges::find_if(rungs, [&, first = rung](const StepChoice& each) {
+                    return each.recompute == first.recompute && each.offload == first.offload;
+                  }));
+    }
+    ladders_.push_back({std::move(rungs), score});
+    bound_ = std::min(bound_, score);
+  }
+}
+
+void SplitSearch::list_ulysses_choices() {
+  if (std::exchange(has_ulysses_choices_, true)) return;
+  Scenario scenario = job_;
+  split_.apply_to(scenario);
+  ulysses_.front().apply_to(scenario);
+  rings_.clear();
+  keep_legal_rings(scenario);
+  conflicts_.clear();
+  rings_.front().apply_to(scenario);
+  ulysses_ = ulysses_choices(scenario);
+  std::erase_if(ulysses_, [&](const UlyssesChoice& choice) {
+    choice.apply_to(scenario);
+    return !layout_conflicts(scenario).empty();
+  });
+}
+
+std::pair<StepChoice, Score> SplitSearch::climb(Scenario& scenario, const Ladder& rungs,
+                                                const AttentionCosts& attention, const Score& cutoff,
+                                                Count& work) const {
+  std::pair<StepChoice, Score> nearest{rungs.front(), Score::worst()};
+  for (const StepChoice& rung : rungs) {
+    rung.apply_to(scenario);
+    const Bytes overflow = std::max(Bytes(), peak_with(scenario, attention) - scenario.gpu.memory);
+    if (overflow < nearest.second.overflow) nearest = {rung, {overflow}};
+    if (overflow == Bytes()) break;
+  }
+  // Of a layout that is far from fitting, the time is of no interest.
+  if (nearest.second.overflow > Bytes() || cutoff.overflow < nearest.second.overflow) return nearest;
+  work += scenario.workload.is_step() ? work_of_a_step : 0;
+  nearest.second = goal_.score(time_with(scenario, attention), split_.gpus());
+  return nearest;
+}
+
+Score SplitSearch::least_with(Scenario& scenario, const AttentionCosts& attention, const Score& cutoff,
+                              Count& work) const {
+  Score least = Score::worst();
+  for (const BoundLadder& ladder : ladders_) {
+    if (ladder.bound < least)
+      least = std::min(least, ladder.bound.beats(cutoff) ? climb(scenario, ladder.rungs, attention, cutoff, work).second
+                                                         : ladder.bound);
+  }
+  return least;
+}
+
+std::vector<Pick> SplitSearch::neighbours(OptionGroup group) const {
+  const RingChoice& ring = rings_[centre_.ring];
+  const UlyssesOptions& ulysses = ulysses_[centre_.ulysses].options;
+  std::vector<Pick> picks;
+  for (int index = 0; index < std::ssize(rings_); ++index) {
+    const RingChoice& other = rings_[index];
+    const bool near = group == OptionGroup::ring_layout
+                          ? same_traffic(other, ring)
+                          : group == OptionGroup::ring_traffic && other.options.layout == ring.options.layout;
+    if (near && other.usual) picks.push_back({index, centre_.ulysses});
+  }
+  for (int index = 0; index < std::ssize(ulysses_); ++index) {
+    const UlyssesChoice& other = ulysses_[index];
+    const bool near = group == OptionGroup::chunks
+                          ? same_exchange(other.options, ulysses)
+                          : group == OptionGroup::ulysses_exchange && other.options.chunks == ulysses.chunks;
+    if (near && other.usual) picks.push_back({centre_.ring, index});
+  }
+  std::erase_if(picks, [&](Pick pick) { return tried_.contains(pick); });
+  return picks;
+}
+
+std::vector<Pick> SplitSearch::untried(bool with_unusual) const {
+  std::vector<Pick> picks;
+  for (int ulysses = 0; ulysses < std::ssize(ulysses_); ++ulysses) {
+    for (int ring = 0; ring < std::ssize(rings_); ++ring) {
+      const bool wanted = with_unusual || (rings_[ring].usual && ulysses_[ulysses].usual);
+      if (wanted && !tried_.contains({ring, ulysses})) picks.push_back({ring, ulysses});
+    }
+  }
+  // Their kernels bound those of the others.
+  std::ranges::stable_partition(picks, [&](Pick pick) { return has_fewest_kernels(pick); });
+  return picks;
+}
+
+SplitSearch::KernelKey SplitSearch::kernel_key(Pick pick) const {
+  const RingOptions& ring = rings_[pick.ring].options;
+  return {ring.layout, ring.exchange, *ring.heads_per_gather, ulysses_[pick.ulysses].options.chunks};
+}
+
+bool SplitSearch::has_fewest_kernels(Pick pick) const {
+  const RingChoice& ring = rings_[pick.ring];
+  return split_.tiling == 1 && ring.placement == rings_.front().placement &&
+         ring.options.inner == rings_.front().options.inner &&
+         same_exchange(ulysses_[pick.ulysses].options, ulysses_.front().options);
+}
+
+Score SplitSearch::own_cutoff(const Score& cutoff) const {
+  return std::ssize(best_) < keep_ ? cutoff : std::min(cutoff, best_[keep_ - 1].score);
+}
+
+bool SplitSearch::may_beat(Pick pick, const Score& cutoff) const {
+  const auto known = kernel_bounds_.find(kernel_key(pick));
+  return (known == kernel_bounds_.end() ? bound_ : known->second).beats(own_cutoff(cutoff));
+}
+
+Count SplitSearch::operations_of(Pick pick) const { return operations_to_time(scenario_at(pick), Engine::analytical); }
+
+bool SplitSearch::needs_tiling(Pick pick) const {
+  return split_.tiling > 1 && std::ranges::none_of(tried_, [&](Pick other) { return other.ring == pick.ring; });
+}
+
+Trial SplitSearch::run(Pick pick, Count operations, const Score& cutoff) const {
+  const Score to_beat = own_cutoff(cutoff);
+  Scenario scenario = scenario_at(pick);
+  Trial trial{.work = 2 * work_of_a_step};
+  const Count of_one_rank = schedule_size(scenario.in_costliest_layer()).all_ranks / scenario.cp();
+  if (to_beat != Score::worst() && operations > 2 * of_one_rank) {
+    const OneRank rank = one_rank_of(scenario);
+    trial.work += of_one_rank;
+    if (has_fewest_kernels(pick)) trial.kernel_bound = least_with(scenario, rank.kernels, to_beat, trial.work);
+    trial.score = least_with(scenario, rank.alone, to_beat, trial.work);
+    if (!trial.score.beats(to_beat)) return trial;
+  }
+  const AttentionCosts attention = attention_in_full(scenario);
+  trial.work += operations + work_of_a_rank * scenario.cp();
+  trial.score = Score::worst();
+  for (const BoundLadder& ladder : ladders_) {
+    if (!ladder.bound.beats(keep_ == 1 ? std::min(to_beat, trial.score) : to_beat)) continue;
+    const auto [rung, score] = climb(scenario, ladder.rungs, attention, to_beat, trial.work);
+    trial.timed.push_back({split_, rings_[pick.ring], ulysses_[pick.ulysses], rung, score});
+    trial.score = std::min(trial.score, score);
+  }
+  return trial;
+}
+
+void SplitSearch::record(Pick pick, const Trial& trial) {
+  tried_.insert(pick);
+  if (trial.kernel_bound) kernel_bounds_.emplace(kernel_key(pick), *trial.kernel_bound);
+  if (trial.score.beats(promise_)) {
+    promise_ = trial.score;
+    centre_ = pick;
+  }
+  for (const Candidate& candidate : trial.timed) {
+    if (pick == Pick{} && (!plainest_ || candidate.score.beats(plainest_->score))) plainest_ = candidate;
+    best_.insert(
+        std::ranges::find_if(best_, [&](const Candidate& other) { return candidate.score.beats(other.score); }),
+        candidate);
+  }
+  if (std::ssize(best_) > keep_) best_.resize(keep_);
+}
+
+void SplitSearch::refuse(Conflict conflict) {
+  conflicts_ = {std::move(conflict)};
+  bound_ = Score::worst();
+  kernel_bounds_.clear();
+}
+
+}  // namespace seqplan

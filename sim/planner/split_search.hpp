@@ -1,0 +1,123 @@
+// What the search knows of one split: its choices, its bounds, and the layouts that it has timed.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "model/scenario/rules.hpp"
+#include "sim/planner/bounds.hpp"
+#include "sim/planner/choices.hpp"
+#include "sim/planner/goal.hpp"
+
+namespace seqplan {
+
+struct Candidate {
+  Split split;
+  RingChoice ring;
+  UlyssesChoice ulysses;
+  StepChoice step;
+  Score score;
+
+  [[nodiscard]] Scenario applied_to(Scenario scenario) const;
+};
+
+// Indices into a split's ring choices and Ulysses choices.
+struct Pick {
+  int ring = 0;
+  int ulysses = 0;
+
+  auto operator<=>(const Pick&) const = default;
+};
+
+// The options that a descent changes together.
+enum class OptionGroup : std::uint8_t { ring_traffic, chunks, ring_layout, ulysses_exchange };
+inline constexpr std::array option_groups{OptionGroup::ring_traffic, OptionGroup::chunks, OptionGroup::ring_layout,
+                                   OptionGroup::ulysses_exchange};
+
+// Work is counted in operations of a schedule, and other work as the operations that take as long.
+struct Trial {
+  Count work = 0;
+  Score score = Score::worst();  // a lower bound, unless it was timed in full
+  std::optional<Score> kernel_bound;
+  std::vector<Candidate> timed;
+};
+
+class SplitSearch {
+ public:
+  // It keeps the references. Of its layouts, the best `keep` are wanted.
+  SplitSearch(const Scenario& job, const Goal& goal, Split split, Score bound, int keep)
+      : job_(job), goal_(goal), split_(split), keep_(keep), bound_(bound) {}
+
+  [[nodiscard]] const Split& split() const { return split_; }
+  [[nodiscard]] const Score& bound() const { return bound_; }
+  // Of the most promising pick so far, or its bound.
+  [[nodiscard]] const Score& promise() const { return promise_; }
+  [[nodiscard]] const std::vector<Candidate>& best() const { return best_; }
+  [[nodiscard]] const std::optional<Candidate>& plainest() const { return plainest_; }
+  [[nodiscard]] const std::vector<Conflict>& conflicts() const { return conflicts_; }
+  [[nodiscard]] bool is_opened() const { return opened_; }
+  [[nodiscard]] bool is_tried() const { return !tried_.empty(); }
+
+  // Lists the choices, and tightens the bound with the rest of the step. An illegal split gets the worst bound.
+  void open(const Score& cutoff);
+  // Before any pick but the first.
+  void list_ulysses_choices();
+
+  // Those not yet tried. The first differ from the most promising pick in that group alone.
+  [[nodiscard]] std::vector<Pick> neighbours(OptionGroup group) const;
+  [[nodiscard]] std::vector<Pick> untried(bool with_unusual) const;
+
+  // False if a bound that is known rules the pick out, or if it is illegal.
+  [[nodiscard]] bool may_beat(Pick pick, const Score& cutoff) const;
+  // Of timing it in full.
+  [[nodiscard]] Count operations_of(Pick pick) const;
+  // Whether a tiling has to be made for it.
+  [[nodiscard]] bool needs_tiling(Pick pick) const;
+
+  // Several may run at once. Throws tiling::TooLarge.
+  [[nodiscard]] Trial run(Pick pick, Count operations, const Score& cutoff) const;
+  void record(Pick pick, const Trial& trial);
+  void refuse(Conflict conflict);
+
+ private:
+  struct BoundLadder {
+    Ladder rungs;
+    Score bound;
+  };
+  using KernelKey = std::tuple<RingLayout, RingExchange, int, int>;
+
+  [[nodiscard]] Scenario scenario_at(Pick pick) const;
+  [[nodiscard]] KernelKey kernel_key(Pick pick) const;
+  [[nodiscard]] bool has_fewest_kernels(Pick pick) const;
+  [[nodiscard]] Score own_cutoff(const Score& cutoff) const;
+  void keep_legal_rings(Scenario& scenario);
+  std::pair<StepChoice, Score> climb(Scenario& scenario, const Ladder& rungs, const AttentionCosts& attention,
+                                     const Score& cutoff, Count& work) const;
+  Score least_with(Scenario& scenario, const AttentionCosts& attention, const Score& cutoff, Count& work) const;
+
+  const Scenario& job_;
+  const Goal& goal_;
+  Split split_;
+  int keep_;
+  Score bound_;
+  bool opened_ = false;
+  bool has_ulysses_choices_ = false;
+  std::vector<RingChoice> rings_;
+  std::vector<UlyssesChoice> ulysses_;
+  std::vector<BoundLadder> ladders_;
+  std::vector<Conflict> conflicts_;
+
+  std::set<Pick> tried_;
+  std::map<KernelKey, Score> kernel_bounds_;
+  Pick centre_;
+  Score promise_ = Score::worst();
+  std::vector<Candidate> best_;
+  std::optional<Candidate> plainest_;
+};
+
+}  // namespace seqplan

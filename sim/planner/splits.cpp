@@ -1,0 +1,207 @@
+#include "sim/planner/splits.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+
+#include "model/scenario/keys.hpp"
+#include "model/scenario/rules.hpp"
+
+namespace seqplan {
+namespace {
+
+bool is_power_of_two(Count value) { return std::has_single_bit(static_cast<std::uint64_t>(value)); }
+
+class SplitList {
+ public:
+  SplitList(const Scenario& scenario, SizeRange size, bool with_unusual)
+      : scenario_(scenario),
+        size_(size),
+        with_unusual_(with_unusual),
+        tries_tilings_(scenario.tiling.asked_for ||
+                       (scenario.software.runs_tilings && scenario.in_costliest_layer().attention().mask.is_sparse())) {
+  }
+
+  Splits run() && {
+    const Workload& workload = scenario_.workload;
+    const ModelShape& model = scenario_.model;
+    const Parallel& parallel = scenario_.parallel;
+    // The exchanges of tp and pp lie outside attention, so for one layer's attention they would seem to be free.
+    const int most_tp = workload.is_step() && !stack_lacks(scenario_, "tp") ? model.heads : 1;
+    const int most_pp = workload.is_step() && !stack_lacks(scenario_, "pp") ? std::min(model.layers, most_stages) : 1;
+    const bool guided = workload.kind == WorkloadKind::diffusion && workload.guidance && !stack_lacks(scenario_, "cfg");
+
+    list_ = {Split{}};
+    multiply("parallel.tp", &Split::tp, parallel.tp, [&](const Split&, Count left) {
+      return degrees(
+          std::min<Count>(most_tp, left), [&](int tp) { return heads_divide(model.heads, model.kv_heads, tp); }, any);
+    });
+    multiply("parallel.dp", &Split::dp, parallel.dp, [&](const Split&, Count left) {
+      return degrees(std::min<Count>(workload.batch, left), [&](int dp) { return workload.batch % dp == 0; }, any);
+    });
+    multiply("parallel.cfg", &Split::cfg, parallel.cfg,
+             [&](const Split&, Count left) { return degrees(std::min<Count>(guided ? 2 : 1, left), any, any); });
+    multiply("parallel.pp", &Split::pp, parallel.pp, [&](const Split&, Count left) {
+      return degrees(std::min<Count>(most_pp, left), any,
+                     [&](int pp) { return is_power_of_two(pp) || left % pp == 0 || model.layers % pp == 0; });
+    });
+    multiply("ulysses.degree", &Split::ulysses, scenario_.ulysses.degree,
+             [&](const Split& split, Count left) { return ulysses_degrees(split, left); });
+    add_token_shards();
+    std::erase_if(list_, [&](const Split& split) { return split.gpus() < size_.least || split.gpus() > size_.most; });
+    multiply("training.micro_batch", &Split::micro_batch, scenario_.training.micro_batch,
+             [&](const Split& split, Count) { return micro_batches(split); });
+    std::ranges::stable_sort(list_, {}, &Split::gpus);
+    return {std::move(list_), complete_};
+  }
+
+ private:
+  struct Degree {
+    int value = 1;
+    bool usual = true;
+  };
+  using Degrees = std::vector<Degree>;
+
+  static constexpr auto any = [](int) { return true; };
+
+  template <class Legal, class Usual>
+  static Degrees degrees(Count most, Legal is_legal, Usual is_usual) {
+    Degrees found;
+    for (int value = 1; value <= most; ++value) {
+      if (is_legal(value)) found.push_back({value, is_usual(value)});
+    }
+    return found;
+  }
+
+  [[nodiscard]] Degrees ulysses_degrees(const Split& split, Count left) const {
+    const int heads = std::max(1, scenario_.model.heads / split.tp);
+    const int kv_heads = std::max(1, scenario_.model.kv_heads / split.tp);
+    return degrees(std::min<Count>(heads, left), any,
+                   [&](int ranks) { return heads_divide(heads, kv_heads, ranks) || left % ranks == 0; });
+  }
+
+  [[nodiscard]] Degrees micro_batches(const Split& split) const {
+    const int each = scenario_.workload.trains() ? std::max(1, scenario_.workload.batch / split.dp) : 1;
+    Degrees found;
+    for (const int size : divisors(each)) found.push_back({size, is_power_of_two(size) || size == each});
+    return found;
+  }
+
+  Degrees ring_degrees(Count left) {
+    const auto most = static_cast<int>(std::min<Count>(left, most_ring_ranks));
+    const auto is_usual = [&](int ranks) { return ranks == most || is_power_of_two(ranks) || left % ranks == 0; };
+    return degrees(most, any, is_usual);
+  }
+
+  // `left` is the most that the degree could be, for the GPUs that the others leave.
+  void multiply(std::string_view key, int Split::* degree, int given,
+                const std::function<Degrees(const Split&, Count left)>& values) {
+    const bool pinned = is_pinned(scenario_, key);
+    std::vector<Split> product;
+    for (const Split& split : list_) {
+      for (const auto [value, usual] : pinned ? Degrees{{given}} : values(split, left_for(split))) {
+        complete_ &= usual || with_unusual_;
+        if (!usual && !with_unusual_) continue;
+        product.push_back(split);
+        product.back().*degree = value;
+        product.back().usual &= usual;
+      }
+    }
+    list_ = std::move(product);
+    if (pinned) reserved_ /= degree == &Split::micro_batch ? 1 : given;
+  }
+
+  [[nodiscard]] Count left_for(const Split& split) const {
+    return static_cast<Count>(real(size_.most / split.gpus()) / reserved_);
+  }
+
+  // 1 for none.
+  [[nodiscard]] int tiling_on(Count left) const {
+    const TilingOptions& tiling = scenario_.tiling;
+    if (scenario_.ring.degree > 1) return 1;
+    if (tiling.grid.size() == 2) return std::min(tiling.grid[0] * tiling.grid[1], most_tiling_ranks);
+    return tries_tilings_ && left > 1 && left <= most_tiling_ranks ? static_cast<int>(left) : 1;
+  }
+
+  void add_token_shards() {
+    if (scenario_.tiling.degree > 1) {
+      for (Split& split : list_) {
+        split.tiling = scenario_.tiling.degree;
+        split.ring = scenario_.ring.degree;
+      }
+      return;
+    }
+    std::vector<Split> tiled;
+    for (Split split : is_pinned(scenario_, "tiling.degree") ? std::vector<Split>{} : list_) {
+      split.tiling = tiling_on(left_for(split));
+      if (split.tiling > 1) tiled.push_back(split);
+    }
+    multiply("ring.degree", &Split::ring, scenario_.ring.degree,
+             [&](const Split&, Count left) { return ring_degrees(left); });
+    list_.insert(list_.end(), tiled.begin(), tiled.end());
+  }
+
+  static double pinned_gpus(const Scenario& scenario) {
+    const Split pinned = Split::of(scenario);
+    return real(pinned.tp) * pinned.pp * pinned.dp * pinned.cfg * pinned.ulysses * pinned.ring * pinned.tiling;
+  }
+
+  static constexpr int most_stages = 1024;
+
+  const Scenario& scenario_;
+  SizeRange size_;
+  bool with_unusual_;
+  bool tries_tilings_;
+  double reserved_ = pinned_gpus(scenario_);  // by the pinned degrees that are still to come
+  bool complete_ = true;
+  std::vector<Split> list_;
+};
+
+}  // namespace
+
+Split Split::of(const Scenario& scenario) {
+  const Parallel& parallel = scenario.parallel;
+  return {parallel.tp,
+          parallel.pp,
+          parallel.dp,
+          parallel.cfg,
+          scenario.ulysses.degree,
+          scenario.ring.degree,
+          scenario.tiling.degree,
+          scenario.training.micro_batch};
+}
+
+void Split::apply_to(Scenario& scenario) const {
+  scenario.parallel.tp = tp;
+  scenario.parallel.pp = pp;
+  scenario.parallel.dp = dp;
+  scenario.parallel.cfg = cfg;
+  scenario.ulysses.degree = ulysses;
+  scenario.ring.degree = ring;
+  scenario.tiling.degree = tiling;
+  scenario.training.micro_batch = micro_batch;
+}
+
+Splits splits_of(const Scenario& scenario, SizeRange size, bool with_unusual) {
+  if (scenario.gpus_used() > size.most) return {};
+  return SplitList(scenario, size, with_unusual).run();
+}
+
+bool is_pinned(const Scenario& scenario, std::string_view key) { return scenario.given.contains(key); }
+
+bool stack_lacks(const Scenario& scenario, std::string_view feature) {
+  return std::ranges::find(scenario.software.lacks, feature) != scenario.software.lacks.end();
+}
+
+std::vector<int> divisors(int whole) {
+  std::vector<int> found;
+  for (int part = 1; part <= whole / part; ++part) {
+    if (whole % part != 0) continue;
+    found.push_back(part);
+    if (part != whole / part) found.push_back(whole / part);
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+}  // namespace seqplan

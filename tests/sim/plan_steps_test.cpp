@@ -1,0 +1,265 @@
+// `plan` on whole steps, where it also chooses tp, pp, dp, ep, ZeRO and recomputation.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "model/base/watcher.hpp"
+#include "model/scenario/load.hpp"
+#include "sim/planner/extremes.hpp"
+#include "sim/planner/landscape.hpp"
+#include "tests/support/matchers.hpp"
+#include "tests/support/random.hpp"
+
+namespace seqplan::test {
+namespace {
+
+// 0.2 billion parameters, in 4 layers of 8 heads.
+Settings small_model(const Settings& more) {
+  return Settings{"model.heads=8",        "model.kv_heads=4",      "model.head_dim=128", "model.layers=4",
+                  "model.hidden=1024",    "model.ffn=8192",        "model.vocab=32000",  "workload.dtype=bf16",
+                  "workload.seq_len=32k", "workload.kind=training"} +
+         more;
+}
+
+Planning plan_of_step(const Settings& more, const Goal& goal = {}) {
+  return plan(open_scenario_with(small_model(more)), goal, Engine::analytical);
+}
+
+// Tries every value of every key that is not pinned, and knows nothing of bounds or of which values matter.
+class BruteForce {
+ public:
+  BruteForce(const Settings& settings, Goal goal) : scenario_(open_scenario_with(settings)), goal_(goal) {
+    const Count gpus = scenario_.cluster.gpus();
+    const bool trains = scenario_.workload.trains();
+    for (const char* degree : {"parallel.tp", "parallel.pp", "parallel.dp", "ulysses.degree", "ring.degree"})
+      add_numbers(degree, 1, gpus);
+    add_numbers("parallel.cfg", 1, 2);
+    add_numbers("training.micro_batch", 1, trains ? scenario_.workload.batch : 1);
+    add_numbers("parallel.ep", 1, std::max(1, scenario_.model.experts));
+    add_numbers("parallel.zero", 0, 3);
+    add_words("training.recompute", trains ? Settings{"none", "selective", "full"} : Settings{"none"});
+    add_words("parallel.offload", scenario_.model.denoisers > 1 ? Settings{"false", "true"} : Settings{"false"});
+    add_words("ulysses.uneven_heads", {"pad"});
+    add_words("ring.exchange", {"p2p", "all-gather", "pass-q"});
+    add_words("ring.layout", {"zigzag", "contiguous", "striped"});
+    add_words("parallel.placement", {"ulysses-first", "ring-first"});
+    add_numbers("ulysses.chunks", 1, scenario_.model.heads / 2);
+    add_numbers("ring.heads_per_gather", 1, scenario_.model.kv_heads);
+    add_numbers("ring.inner", 1, gpus / 2);
+    add_words("ulysses.merge_qkv", {"false", "true"});
+    add_words("ulysses.exchange", {"all-to-all", "round-robin"});
+    visit(0);
+  }
+
+  double best = std::numeric_limits<double>::infinity();
+  Count fewest_gpus = std::numeric_limits<Count>::max();
+
+ private:
+  void add_words(const char* key, const Settings& words) {
+    if (scenario_.given.contains(key)) return;
+    Entries& values = keys_.emplace_back();
+    for (const std::string& word : words) values.push_back({key, {word}});
+  }
+
+  void add_numbers(const char* key, Count first, Count last) {
+    Settings words;
+    for (Count number = first; number <= last; ++number) words.push_back(std::to_string(number));
+    add_words(key, words);
+  }
+
+  [[nodiscard]] bool is_ignored(const std::string& key) const {
+    if (key == "ring.heads_per_gather") return scenario_.ring_in_force().exchange != RingExchange::all_gather;
+    if (key.starts_with("ring.")) return key != "ring.degree" && scenario_.ring.degree == 1;
+    if (key.starts_with("ulysses.")) return key != "ulysses.degree" && scenario_.ulysses.degree == 1;
+    return key == "parallel.placement" && (scenario_.ring.degree == 1 || scenario_.ulysses.degree == 1);
+  }
+
+  // Each key's first value is legal wherever any is, so an illegal layout has no legal ones below it.
+  void visit(std::size_t depth) {
+    if (depth == keys_.size()) {
+      const auto [time, memory] = estimate(scenario_);
+      if (!memory.fits() || time > goal_.max_time.value_or(time)) return;
+      best = std::min(best, goal_.score(time, scenario_.gpus_used()).value);
+      fewest_gpus = std::min(fewest_gpus, scenario_.gpus_used());
+      return;
+    }
+    const Scenario before = scenario_;
+    for (const Entry& value : keys_[depth]) {
+      assign(scenario_, {value});
+      if (scenario_.gpus_used() > scenario_.cluster.gpus()) break;
+      if (is_legal_so_far()) visit(depth + 1);
+      if (is_ignored(value.key)) break;
+    }
+    scenario_ = before;
+  }
+
+  [[nodiscard]] bool is_legal_so_far() const {
+    Scenario padded = scenario_;
+    padded.ulysses.uneven_heads = UnevenHeads::pad;
+    return layout_conflicts(padded).empty();
+  }
+
+  Scenario scenario_;
+  Goal goal_;
+  std::vector<Entries> keys_;
+};
+
+void check_against_brute_force(const Settings& more, const Goal& goal = {}) {
+  INFO(as_flags(more));
+  const Planning planning = plan_of_step(more, goal);
+  REQUIRE_FALSE(planning.plans.empty());
+  CHECK(planning.score_of(planning.first()).value == about(BruteForce(small_model(more), goal).best));
+}
+
+TEST_CASE("plan finds the best whole step that brute force finds" * doctest::test_suite("slow")) {
+  const Settings four{"cluster.gpus_per_node=2", "cluster.nodes=2"};
+  // Memory forces ZeRO or recomputation, a slow network favours a pipeline, and so on.
+  check_against_brute_force(four + Settings{"workload.batch=2", "gpu.memory=3.5 GiB"});
+  check_against_brute_force(four + Settings{"workload.batch=4", "workload.seq_len=2k", "internode.bandwidth=10 Gb/s",
+                                            "training.recompute=none"});
+  check_against_brute_force(four + Settings{"model.experts=4", "model.active_experts=2", "model.expert_ffn=4096",
+                                            "gpu.memory=5 GiB", "software.preset=megatron"});
+  check_against_brute_force(four + Settings{"workload.kind=prefill", "mask.window=4k", "tiling.degree=1"});
+  check_against_brute_force(four + Settings{"workload.kind=decode", "workload.batch=4", "workload.seq_len=512k"});
+  check_against_brute_force(four + Settings{"workload.kind=diffusion", "workload.steps=4", "workload.guidance=true",
+                                            "model.denoisers=2", "gpu.memory=1.7 GiB"});
+  check_against_brute_force(four + Settings{"software.preset=megatron", "gpu.memory=6 GiB"},
+                            {.objective = Objective::cost});
+}
+
+TEST_CASE("plan finds what brute force finds on 64 GPUs" * doctest::test_suite("slow")) {
+  const Settings cluster{"cluster.nodes=8", "software.preset=megatron", "workload.batch=2", "training.micro_batch=1"};
+  check_against_brute_force(cluster + Settings{"workload.seq_len=256k", "parallel.zero=1", "training.recompute=none"});
+  check_against_brute_force(cluster + Settings{"workload.seq_len=8k", "parallel.zero=3", "training.recompute=full",
+                                               "internode.nics_per_node=1"});
+}
+
+TEST_CASE("with a batch to spare and a slow network, plan keeps the sequence in a node") {
+  const Scenario best = plan_of_step({"cluster.nodes=2", "cluster.gpus_per_node=2", "workload.batch=2",
+                                      "workload.seq_len=128k", "internode.bandwidth=10 Gb/s"})
+                            .first()
+                            .scenario;
+  CHECK(best.gpus_used() == 4);
+  CHECK(best.parallel.dp == 2);
+}
+
+TEST_CASE("plan recomputes only what it has to") {
+  const auto recompute_in = [](const std::string& memory) {
+    return plan_of_step({"cluster.gpus_per_node=1", "gpu.memory=" + memory}).first().scenario.training.recompute;
+  };
+  CHECK(recompute_in("80 GiB") == Recompute::none);
+  const Bytes needed = memory_of(scenario_with(small_model({"training.recompute=none"}))).peak;
+  CHECK(recompute_in(fmt::format("{} B", needed.value() * 9 / 10)) != Recompute::none);
+}
+
+TEST_CASE("plan chooses only what the stack has, but takes what is given") {
+  const Settings torchtitan{"software.preset=torchtitan", "cluster.gpus_per_node=4"};
+  for (const Plan& each : plan_of_step(torchtitan).plans) CHECK(each.scenario.parallel.zero == 3);
+  const Settings deepspeed{"software.preset=deepspeed", "cluster.gpus_per_node=4", "workload.batch=4"};
+  for (const Plan& each : plan_of_step(deepspeed).plans)
+    CHECK(each.scenario.parallel.tp * each.scenario.parallel.pp == 1);
+  CHECK(plan_of_step(deepspeed + Settings{"parallel.tp=2"}).first().scenario.parallel.tp == 2);
+}
+
+TEST_CASE("the list has each set of degrees once, starts the same however long it is, and accounts for the rest") {
+  const Settings job{"workload.batch=4", "cluster.gpus_per_node=4", "software.preset=megatron"};
+  const Planning planning = plan_of_step(job);
+  std::set<std::vector<int>> degrees;
+  for (const Plan& each : planning.plans) {
+    const Split split = Split::of(each.scenario);
+    CHECK(degrees.insert({split.tp, split.pp, split.dp, split.ulysses, split.ring}).second);
+  }
+  CHECK(degrees.size() == 10);
+  CHECK(plan_of_step(job, {.top = 1}).first().result.time() == planning.first().result.time());
+
+  Count accounted = std::ssize(planning.plans);
+  for (const auto& [reason, count] : planning.rejected) accounted += count;
+  CHECK(accounted == std::ssize(splits_of(open_scenario_with(small_model(job)), {1, 4}, true).all));
+}
+
+TEST_CASE("the splits of two GPUs are those counted by hand") {
+  // One GPU with micro-batches of 1 or 2; the same for tp, pp, Ulysses and the ring; and dp, with micro-batches of 1.
+  CHECK(splits_of(open_scenario_with(small_model({"workload.batch=2"})), {1, 2}, true).all.size() == 2 + 4 * 2 + 1);
+}
+
+TEST_CASE("the cost objective takes the fewest GPU-hours within the time limit") {
+  // Without communication costs, any layout would be as cheap as one GPU.
+  const Settings job{"cluster.gpus_per_node=4", "software.preset=megatron"};
+  const Plan alone = plan_of_step(job, {.objective = Objective::cost}).first();
+  CHECK(alone.result.gpus == 1);
+  const Planning limited = plan_of_step(job, {.objective = Objective::cost, .max_time = alone.result.time() * 0.75});
+  CHECK(limited.first().result.gpus == 2);
+  CHECK(limited.rejected.contains(std::string(too_late)));
+
+  const Planning none = plan_of_step(job, {.max_time = alone.result.time() / 5});
+  CHECK(none.plans.empty());
+  CHECK(none.first().result.time().value() == about(plan_of_step(job).first().result.time().value()));
+}
+
+TEST_CASE("the fewest GPUs are those that brute force finds, on as many nodes as that takes") {
+  const Settings job =
+      small_model({"gpu.memory=2.8 GiB", "software.preset=megatron", "cluster.gpus_per_node=2", "parallel.zero=3"});
+  const Planning fewest = plan_fewest_gpus(open_scenario_with(job), {}, Engine::analytical);
+  REQUIRE_FALSE(fewest.plans.empty());
+  const Count gpus = fewest.first().result.gpus;
+  REQUIRE(gpus > 2);
+  CHECK(gpus == BruteForce(job + Settings{fmt::format("cluster.nodes={}", ceil_div(gpus, 2))}, {}).fewest_gpus);
+  CHECK(*find(fewest.first().settings, "cluster.nodes")->value.as<Count>() == ceil_div(gpus, 2));
+}
+
+TEST_CASE("the longest sequence is where the KV cache fills the memory") {
+  // A token takes 4 layers x 4 heads x 2 x 128 x 2 bytes = 8 KiB, so a further GiB holds 128k more.
+  const auto longest = [](int gib) {
+    const Scenario job = open_scenario_with(
+        small_model({"workload.kind=decode", "cluster.gpus_per_node=1", fmt::format("gpu.memory={} GiB", gib)}));
+    return plan_longest_sequence(job, {}, Engine::analytical).first().scenario.workload.cached_tokens;
+  };
+  CHECK(longest(4) - longest(3) == 128 * 1024);
+}
+
+TEST_CASE("no layout fits a sequence one step longer than the longest") {
+  const Settings job = small_model({"gpu.memory=4 GiB", "software.preset=megatron", "cluster.gpus_per_node=3"});
+  const Plan longest = plan_longest_sequence(open_scenario_with(job), {}, Engine::analytical).first();
+  CHECK(longest.result.memory.fits());
+  const Settings longer{fmt::format("workload.seq_len={}", longest.scenario.workload.seq_len + length_step)};
+  CHECK(BruteForce(job + longer, {}).fewest_gpus > 3);
+  CHECK(refusal_by([&] { longest_sequence(open_scenario_with(job + Settings{"mask.documents=[16384,16384]"}), {}); }) ==
+        Mentions{"mask.document_length"});
+}
+
+TEST_CASE("a layout's stacks follow from their rules") {
+  const auto stacks = [](const Settings& layout) { return stacks_for(scenario_with(small_model(layout))); };
+  CHECK(stacks({"parallel.tp=2", "ring.degree=4"}).as_it_is == Settings{"megatron"});
+  CHECK(stacks({"ulysses.degree=4", "parallel.zero=3"}).as_it_is ==
+        Settings{"deepspeed", "internevo", "megatron", "prime-rl", "yunchang"});
+  const Stacks chunked = stacks({"parallel.tp=2", "ulysses.degree=2", "ulysses.chunks=2"});
+  CHECK(chunked.as_it_is.empty());
+  CHECK(chunked.with_other_options == Settings{"megatron"});
+  CHECK(stacks({"workload.kind=diffusion", "workload.steps=2", "model.kv_heads=8", "ulysses.degree=4",
+                "ulysses.exchange=round-robin"})
+            .as_it_is == Settings{"lightx2v"});
+}
+
+TEST_CASE("the landscape has every pair of degrees beside the best layout, and none beats it") {
+  const Scenario job = open_scenario_with(llama_64k() + Settings{"cluster.gpus_per_node=4"});
+  const Planning planning = plan(job, Engine::analytical, 1);
+  std::set<std::pair<int, int>> pairs;
+  for (const LandscapeCell& cell : landscape_around(job, planning)) {
+    pairs.insert({cell.ulysses, cell.ring});
+    CHECK(*cell.time >= planning.first().result.time() * (1 - 1e-9));
+  }
+  CHECK(pairs == std::set<std::pair<int, int>>{{1, 1}, {1, 2}, {1, 4}, {2, 1}, {2, 2}, {4, 1}});
+}
+
+TEST_CASE("a search stops when its watcher asks") {
+  struct Impatient : Watcher {
+    bool wants_to_stop() override { return true; }
+  } watcher;
+  const InContext watched({&watcher});
+  CHECK_THROWS_AS(plan_of_step({}), Interrupted);
+}
+
+}  // namespace
+}  // namespace seqplan::test
