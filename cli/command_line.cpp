@@ -67,6 +67,11 @@ void add_files(CLI::App& command, Options& options, const std::string& traced) {
       ->type_name("FILE");
 }
 
+void add_report(CLI::App& command, Options& options) {
+  add_flag(command, "--report", options.report, readers::text(), "Write the answer as one HTML page, with charts")
+      ->type_name("FILE.html");
+}
+
 void add_engine(CLI::App& command, Options& options) {
   const auto engines = readers::choice<std::optional<Engine>>(
       {{"auto", {}}, {"analytical", Engine::analytical}, {"event", Engine::event}});
@@ -126,6 +131,7 @@ Example:
       ->required()
       ->expected(1);
   add_engine(validate, options);
+  add_report(validate, options);
   validate.footer(R"(Example:
   $ seqplan validate scenarios/loongtrain-64-gpus.toml scenarios/loongtrain-64-gpus.csv)");
 }
@@ -134,6 +140,7 @@ void add_commands(CLI::App& app, Options& options) {
   CLI::App& predict = *app.add_subcommand("predict", "Time, overlap and memory of one layout, and what limits it");
   add_scenario(predict, options);
   add_simulation(predict, options, "the timeline");
+  add_report(predict, options);
   add_flag(predict, "--picture", options.picture, readers::text(), "Draw a tiling: the mask, coloured by GPU")
       ->type_name("FILE.svg");
   predict.footer(R"(Examples:
@@ -142,6 +149,7 @@ void add_commands(CLI::App& app, Options& options) {
 
   CLI::App& plan = *app.add_subcommand("plan", "Rank the layouts. A layout key in the file or in --set is pinned");
   add_scenario(plan, options);
+  add_report(plan, options);
   add_simulation(plan, options, "the best layout's timeline");
   add_flag(plan, "--top", options.top, readers::whole(1, 1'000'000), "How many layouts to list (10)")->type_name("N");
   plan.footer(R"(Examples:
@@ -151,6 +159,7 @@ void add_commands(CLI::App& app, Options& options) {
   CLI::App& run = *app.add_subcommand("run", "Execute the layout's schedule on real tensors, and check its numbers");
   add_scenario(run, options);
   add_device(run, options);
+  add_report(run, options);
   add_files(run, options, "the measured timeline");
   add_flag(run, "--dump", options.dump, readers::text(), "Write the inputs and results as .npy files")
       ->type_name("DIR");
@@ -196,7 +205,7 @@ int answer(const std::string& command, const Options& options, std::ostream& out
   if (command == "run") result = run_command(options, files, errors);
   if (command == "measure") result = measure_command(options, errors);
   if (command == "calibrate") result = calibrate_command(options, files, errors);
-  if (command == "validate") result = validate_command(options);
+  if (command == "validate") result = validate_command(options, files);
   if (command == "list") result = list_command(options);
   if (command == "init") result = init_command();
   if (!(out << result.output << std::flush)) result.failures.emplace_back("cannot write to standard output");

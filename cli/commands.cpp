@@ -1,5 +1,7 @@
 #include "cli/commands.hpp"
 
+#include "cli/page/page.hpp"
+
 namespace seqplan {
 
 Scenario load_named(const Options& options, const std::string& name, LayoutIs layout,
@@ -17,8 +19,13 @@ ScenarioLoader loader_of(const Options& options) {
   };
 }
 
-Answer answer_with(const Report& report, const Options& options, OutputFiles& /*files*/) {
-  return {render(options.format, report)};
+Answer answer_with(const Report& report, const Options& options, OutputFiles& files) {
+  Answer answer{render(options.format, report, {options.colour, options.columns})};
+  if (!options.wants_page()) return answer;
+  std::string html = page::html_of(report, options.assignments);
+  if (options.report) files.add(*options.report, html);
+  if (options.keeps_page) answer.page = std::move(html);
+  return answer;
 }
 
 }  // namespace seqplan

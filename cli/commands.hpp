@@ -28,7 +28,8 @@ struct Options {
   std::optional<std::string> trace;
   std::optional<std::string> schedule;
   std::optional<std::string> picture;
-  bool colour = false;  // the output goes to a terminal that wants it
+  bool colour = false;      // the output goes to a terminal that wants it
+  std::size_t columns = 0;  // of that terminal, coloured or not
   std::optional<std::string> report;
   bool explain = false;
   int top = 10;
@@ -72,7 +73,8 @@ Answer compare_command(const Options& options, OutputFiles& files);
 Answer run_command(const Options& options, OutputFiles& files, std::ostream& progress);
 Answer measure_command(const Options& options, std::ostream& progress);
 Answer calibrate_command(const Options& options, OutputFiles& files, std::ostream& progress);
-Answer validate_command(const Options& options);
+Answer validate_command(const Options& options, OutputFiles& files);
+Answer validate_command(const Options& options);  // commits its own files
 Answer list_command(const Options& options);
 Answer init_command();
 

@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/report/prediction.hpp"
+#include "cli/report/prediction_charts.hpp"
 #include "cli/report/tiling.hpp"
 #include "cli/report/tiling_picture.hpp"
 #include "cli/report/trace.hpp"
@@ -24,10 +25,20 @@ Answer predict_command(const Options& options, OutputFiles& files) {
                                      layout_of(scenario), name_of(engine)),
                 .tables = {summary_table(scenario, prediction)},
                 .closing = remedy_lines(scenario, prediction),
-                .notes = prediction.notes};
+                .notes = prediction.notes,
+                .answer = answer_of(scenario, prediction)};
   if (scenario.workload.is_step()) report.tables.push_back(component_table(prediction));
   if (scenario.tiling.degree > 1) report.tables.push_back(tiling_table(scenario));
-  if (options.format == Format::text) report.picture = tiling_text_picture(scenario, options.colour);
+  if (options.format == Format::text) {
+    const std::string tiling = tiling_text_picture(scenario, options.colour);
+    report.picture = timeline_text(scenario, engine, {options.colour, options.columns});
+    report.picture += (report.picture.empty() || tiling.empty() ? "" : "\n") + tiling;
+  }
+  if (options.wants_page()) {
+    report.headlines = headlines_of(scenario, prediction);
+    report.charts = charts_of(scenario, prediction);
+    report.assumptions = assumptions_of(scenario);
+  }
   report.closing.push_back(verdict_on(prediction));
   return answer_with(report, options, files);
 }

@@ -115,7 +115,7 @@ void add_summary(Report& report, const Validation& all) {
 
 }  // namespace
 
-Answer validate_command(const Options& options) {
+Answer validate_command(const Options& options, OutputFiles& files) {
   const std::string& file = options.measurements.front();
   Measurements measurements;
   measurements.add(read_text_file(file), file, {}, 1);
@@ -139,7 +139,14 @@ Answer validate_command(const Options& options) {
   report.json["rows"] = report.records;
   add_summary(report, all);
   report.json["notes"] = report.notes;
-  return {render(options.format, report)};
+  return answer_with(report, options, files);
+}
+
+Answer validate_command(const Options& options) {
+  OutputFiles files;
+  Answer answer = validate_command(options, files);
+  files.commit();
+  return answer;
 }
 
 }  // namespace seqplan

@@ -10,7 +10,7 @@
 namespace seqplan {
 
 // How the numbers along an axis are written.
-enum class Unit : std::uint8_t { plain, seconds, bytes, tokens, bandwidth, fraction };
+enum class Unit : std::uint8_t { plain, seconds, bytes, tokens, bandwidth, fraction, money };
 
 struct ChartAxis {
   std::string title;

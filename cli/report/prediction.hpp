@@ -13,6 +13,9 @@ Json to_json(const Scenario& scenario, const Prediction& prediction);
 Json to_json(const Entries& settings);
 Json to_json(const std::array<PassSummary, 2>& passes);
 
+std::string work_of(const Workload& workload);
+std::string mask_of(const Scenario& scenario);
+std::string name_for_people(const MemoryPart& part);
 std::string job_of(const Scenario& scenario);      // the model, workload and mask
 std::string cluster_of(const Scenario& scenario);  // the GPUs there are, and the software
 std::string options_of(const Scenario& scenario);  // what the degrees leave to choose
@@ -27,5 +30,7 @@ Table component_table(const Prediction& prediction);
 std::vector<std::string> remedy_lines(const Scenario& scenario, const Prediction& prediction);
 // Whether communication dominates, and what a faster network could save.
 std::string verdict_on(const Prediction& prediction);
+// One sentence: the time and its range, whether it fits, and whether communication dominates.
+std::string answer_of(const Scenario& scenario, const Prediction& prediction);
 
 }  // namespace seqplan

@@ -18,30 +18,6 @@ std::string joined(const Words& words, std::string_view separator = ", ") {
   return fmt::format("{}", fmt::join(words, separator));
 }
 
-std::string mask_of(const Scenario& scenario) {
-  const MaskRules& mask = scenario.mask;
-  Words words;
-  if (scenario.is_causal()) words.emplace_back("causal");
-  if (mask.window) words.push_back(fmt::format("window {}", with_commas(*mask.window)));
-  if (const Count documents = std::ssize(scenario.attention().mask.document_ends); documents > 1)
-    words.push_back(counted(documents, "document"));
-  if (!mask.blocks.empty()) words.emplace_back("block mask");
-  if (!mask.pattern.empty()) words.push_back(mask.pattern);
-  return words.empty() ? "no mask" : joined(words);
-}
-
-std::string work_of(const Workload& workload) {
-  constexpr std::array<std::string_view, 3> passes{"forward and backward", "forward", "backward"};
-  Words words{workload.is_step() ? std::string(name_of(workload.kind)) : "one layer's attention"};
-  if (!workload.is_step()) words.emplace_back(passes.at(static_cast<std::size_t>(workload.pass)));
-  if (workload.kind == WorkloadKind::diffusion) {
-    words.push_back(counted(workload.steps, "step") + (workload.guidance ? " with guidance" : ""));
-  }
-  if (workload.is_step() && workload.linear_dtype)
-    words.push_back(fmt::format("{} matrices", name_of(*workload.linear_dtype)));
-  return joined(words);
-}
-
 void add_step_options(Words& words, const Scenario& scenario) {
   const Parallel& parallel = scenario.parallel;
   const bool trains = scenario.workload.trains();
@@ -71,10 +47,8 @@ std::string bar(double fraction) {
 
 std::string memory_parts(const Memory& memory) {
   Words parts;
-  for (MemoryPart part : memory.parts) {
-    std::ranges::replace(part.name, '_', ' ');
-    if (part.name.starts_with("kv")) part.name.replace(0, 2, "KV");
-    if (part.size > Bytes()) parts.push_back(fmt::format("{} {}", part.name, to_text(part.size)));
+  for (const MemoryPart& part : memory.parts) {
+    if (part.size > Bytes()) parts.push_back(fmt::format("{} {}", name_for_people(part), to_text(part.size)));
   }
   return joined(parts);
 }
@@ -90,6 +64,36 @@ std::string path_of(const Prediction& prediction) {
 }
 
 }  // namespace
+
+std::string mask_of(const Scenario& scenario) {
+  const MaskRules& mask = scenario.mask;
+  Words words;
+  if (scenario.is_causal()) words.emplace_back("causal");
+  if (mask.window) words.push_back(fmt::format("window {}", with_commas(*mask.window)));
+  if (const Count documents = std::ssize(scenario.attention().mask.document_ends); documents > 1)
+    words.push_back(counted(documents, "document"));
+  if (!mask.blocks.empty()) words.emplace_back("block mask");
+  if (!mask.pattern.empty()) words.push_back(mask.pattern);
+  return words.empty() ? "no mask" : joined(words);
+}
+
+std::string work_of(const Workload& workload) {
+  constexpr std::array<std::string_view, 3> passes{"forward and backward", "forward", "backward"};
+  Words words{workload.is_step() ? std::string(name_of(workload.kind)) : "one layer's attention"};
+  if (!workload.is_step()) words.emplace_back(passes.at(static_cast<std::size_t>(workload.pass)));
+  if (workload.kind == WorkloadKind::diffusion) {
+    words.push_back(counted(workload.steps, "step") + (workload.guidance ? " with guidance" : ""));
+  }
+  if (workload.is_step() && workload.linear_dtype)
+    words.push_back(fmt::format("{} matrices", name_of(*workload.linear_dtype)));
+  return joined(words);
+}
+
+std::string name_for_people(const MemoryPart& part) {
+  std::string name = part.name;
+  std::ranges::replace(name, '_', ' ');
+  return name.starts_with("kv") ? name.replace(0, 2, "KV") : name;
+}
 
 std::string job_of(const Scenario& scenario) {
   const ModelShape& model = scenario.model;
@@ -161,7 +165,7 @@ Table summary_table(const Scenario& scenario, const Prediction& prediction) {
   const Memory& memory = prediction.memory;
   constexpr std::array<std::string_view, 5> times{"time", "step", "first token", "each token", "sampling"};
   const auto kind = static_cast<std::size_t>(scenario.workload.kind);
-  Table table{.right_aligned = {1}};
+  Table table{.right_aligned = {1}, .title = "The prediction in figures"};
   table.rows.push_back(
       {std::string(times.at(kind)), to_text(time.time),
        fmt::format("{} tokens/s, MFU {}, floor {}", with_commas(std::llround(std::min(prediction.tokens_per_s, 1e18))),
@@ -188,7 +192,7 @@ Table summary_table(const Scenario& scenario, const Prediction& prediction) {
     constexpr std::array<std::string_view, 5> bought{"for this one layer's attention", "for the step",
                                                      "for the batch's prompts", "for a token of each sequence",
                                                      "for the batch's samples"};
-    table.rows.push_back({"cost", fmt::format("{:.3g}", *prediction.cost), std::string(bought.at(kind))});
+    table.rows.push_back({"cost", money(*prediction.cost), std::string(bought.at(kind))});
   }
   if (!prediction.flags.empty()) table.rows.push_back({"flags", "", joined(prediction.flags, " ")});
   return table;
@@ -198,7 +202,9 @@ Table component_table(const Prediction& prediction) {
   constexpr double least_shown = 0.0005;
   std::vector<Expense> expenses = prediction.expenses;
   std::ranges::stable_sort(expenses, std::greater<>(), &Expense::time);
-  Table table{.header = {"component", "of", "time", "share", "hidden", "sent"}, .right_aligned = {2, 3, 4, 5}};
+  Table table{.header = {"component", "of", "time", "share", "hidden", "sent"},
+              .right_aligned = {2, 3, 4, 5},
+              .title = "Time by component"};
   for (const Expense& expense : expenses) {
     if (expense.time + expense.hidden < prediction.time() * least_shown) continue;
     const bool moves = expense.activity == Activity::communication;
@@ -240,6 +246,25 @@ std::string verdict_on(const Prediction& prediction) {
                                        percent(prediction.share_of(Resource::host)));
   return fmt::format("Communication does not dominate: the GPUs wait for it {} of the time{}.{}", share, culprit,
                      prediction.bound() == Resource::host ? host : "");
+}
+
+std::string answer_of(const Scenario& scenario, const Prediction& prediction) {
+  constexpr std::array<std::string_view, 5> subjects{"One layer's attention", "A training step", "The first token",
+                                                     "Each token", "Sampling"};
+  const std::string_view subject = subjects.at(static_cast<std::size_t>(scenario.workload.kind));
+  const std::string gpus = fmt::format("{} x {}", with_commas(prediction.gpus), scenario.gpu.name);
+  const std::string time = fmt::format("{} (likely {} to {})", to_text(prediction.time()),
+                                       to_text(prediction.range.start), to_text(prediction.range.end));
+  const bool dominates = prediction.bound() == Resource::communication;
+  const Memory& memory = prediction.memory;
+  if (memory.fits()) {
+    return fmt::format("{} takes {} on {} and fits in memory; communication {}.", subject, time, gpus,
+                       dominates ? "dominates" : "does not dominate");
+  }
+  return fmt::format(
+      "{} does not fit on {}, needing {} of a GPU's {}; with enough memory it would take {}, and "
+      "communication would {}dominate.",
+      subject, gpus, to_text(memory.peak), to_text(memory.capacity), time, dominates ? "" : "not ");
 }
 
 }  // namespace seqplan

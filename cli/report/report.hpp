@@ -49,6 +49,6 @@ struct Report {
   std::vector<Table> assumptions;
 };
 
-std::string render(Format format, const Report& report);
+std::string render(Format format, const Report& report, Terminal terminal = {});
 
 }  // namespace seqplan

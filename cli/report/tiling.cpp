@@ -57,7 +57,7 @@ Json tiling_json(const Scenario& scenario) {
 }
 
 Table tiling_table(const Scenario& scenario) {
-  Table table;
+  Table table{.title = "The tiling"};
   for (const auto& [pass, plan] : timed_tiling_plans(scenario)) {
     const tiling::Blocks& blocks = plan->blocks;
     table.rows.push_back({fmt::format("{} tiling", name_of(pass)),

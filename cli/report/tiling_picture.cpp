@@ -65,12 +65,16 @@ class SvgPanel {
  public:
   static constexpr double side = 640;
 
-  explicit SvgPanel(const Attention& attention) : attention_(attention) {}
+  SvgPanel(const Attention& attention, double largest_font) : attention_(attention), largest_font_(largest_font) {}
 
   [[nodiscard]] std::string draw(const tiling::Plan& plan) const {
     std::string shapes;
     for_each_rectangle(plan, [&](int rank, Range queries, Range keys) { shapes += rectangle(rank, queries, keys); });
-    return fmt::format("{0}<rect width=\"{1}\" height=\"{1}\" fill=\"none\" stroke=\"black\"/>\n", shapes, side);
+    return shapes + frame();
+  }
+
+  static std::string frame() {
+    return fmt::format("<rect width=\"{0}\" height=\"{0}\" fill=\"none\" stroke=\"black\"/>\n", side);
   }
 
  private:
@@ -109,7 +113,7 @@ class SvgPanel {
     std::string shape = fmt::format(
         "<path d=\"{}\" fill=\"#{:02x}\"><title>GPU {}: queries {} to {}, keys {} to {}</title></path>\n", path,
         fmt::join(colour_of(rank), ""), rank, queries.begin, queries.end - 1, keys.begin, keys.end - 1);
-    if (const double size = std::min({width * 0.55, height * 0.55, 18.0}); size >= 5) {
+    if (const double size = std::min({width * 0.55, height * 0.55, largest_font_}); size >= 5) {
       shape += fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" font-size=\"{:.1f}\" text-anchor=\"middle\">{}</text>\n",
                            x_of(keys.begin) + width / 2, y_of(queries.begin) + height / 2 + size / 3, size, rank);
     }
@@ -117,7 +121,32 @@ class SvgPanel {
   }
 
   const Attention& attention_;
+  double largest_font_;
 };
+
+int rank_with_most(const std::map<int, Count>& square) {
+  return std::ranges::max_element(square, {}, &std::pair<const int, Count>::second)->first;
+}
+
+// A panel of a bounded size: each square of a grid has the colour of the rank that computes most of it.
+std::string coarse_panel(const Attention& attention, const tiling::Plan& plan) {
+  constexpr Count squares_across = 64;
+  constexpr double size = SvgPanel::side / squares_across;
+  const auto squares = pairs_by_square(attention, plan, squares_across, squares_across);
+  std::map<int, std::string> paths;
+  for (Count index = 0; index < std::ssize(squares); ++index) {
+    if (squares[index].empty()) continue;
+    const Count row = index / squares_across;
+    paths[rank_with_most(squares[index])] +=
+        fmt::format("M{0} {1}h{2}v{2}h-{2}z", real(index % squares_across) * size, real(row) * size, size);
+  }
+  std::string shapes;
+  for (const auto& [rank, path] : paths) {
+    shapes += fmt::format("<path d=\"{}\" fill=\"#{:02x}\"><title>mostly GPU {}</title></path>\n", path,
+                          fmt::join(colour_of(rank), ""), rank);
+  }
+  return shapes + SvgPanel::frame();
+}
 
 }  // namespace
 
@@ -141,7 +170,7 @@ std::string tiling_text_picture(const Scenario& scenario, bool colour) {
     if (const std::map<int, Count>& square = squares[index]; square.empty()) {
       text += fmt::format("{:>{}}", '.', width);
     } else {
-      const int rank = std::ranges::max_element(square, {}, &std::pair<const int, Count>::second)->first;
+      const int rank = rank_with_most(square);
       const std::string number = fmt::format("{:>{}}", rank, width);
       text += colour ? fmt::format("\x1b[30;48;2;{}m{}\x1b[0m", fmt::join(colour_of(rank), ";"), number) : number;
     }
@@ -162,13 +191,35 @@ std::string tiling_svg(const Scenario& scenario) {
         "<g transform=\"translate({},{})\">\n<text y=\"-12\" font-size=\"16\">{}, by GPU: {} queries down, {} keys "
         "across</text>\n{}</g>\n",
         left, margin, name_of(pass), with_commas(attention.queries().size()), with_commas(attention.keys().size()),
-        SvgPanel(attention).draw(*plan));
+        SvgPanel(attention, 18).draw(*plan));
     left += SvgPanel::side + margin;
   }
   return fmt::format(
       "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0}\" height=\"{1}\" viewBox=\"0 0 {0} {1}\" "
       "font-family=\"sans-serif\">\n<rect width=\"{0}\" height=\"{1}\" fill=\"white\"/>\n{2}</svg>\n",
       left, SvgPanel::side + 2 * margin, panels);
+}
+
+std::vector<Chart> tiling_charts(const Scenario& scenario) {
+  constexpr std::size_t most_bytes = 400'000;
+  const Attention attention = scenario.in_costliest_layer().attention();
+  std::vector<Chart> charts;
+  for (const auto& [pass, plan] : timed_tiling_plans(scenario)) {
+    std::string shapes = SvgPanel(attention, 24).draw(*plan);
+    const bool is_coarse = shapes.size() > most_bytes;
+    if (is_coarse) shapes = coarse_panel(attention, *plan);
+    const std::string title = fmt::format("Which GPU computes each part of the mask, {}", name_of(pass));
+    charts.push_back(
+        {fmt::format("tiling-{}", name_of(pass)), title,
+         fmt::format("The {} queries run down, and the {} keys across. {}. White parts are masked, and cost nothing.",
+                     with_commas(attention.queries().size()), with_commas(attention.keys().size()),
+                     is_coarse ? "A square has the colour of the GPU that computes most of it"
+                               : "A block has its GPU's colour and number"),
+         Drawing{
+             fmt::format("<svg class=\"drawing\" viewBox=\"0 0 {0} {0}\" role=\"img\" aria-label=\"{1}\">\n{2}</svg>\n",
+                         SvgPanel::side, title, shapes)}});
+  }
+  return charts;
 }
 
 }  // namespace seqplan

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
+#include "cli/report/chart.hpp"
 #include "model/scenario/scenario.hpp"
 
 namespace seqplan {
@@ -12,5 +14,8 @@ std::string tiling_text_picture(const Scenario& scenario, bool colour);
 
 // Of each timed pass. Throws InputError without a tiling.
 std::string tiling_svg(const Scenario& scenario);
+
+// For a page: one for each timed pass.
+std::vector<Chart> tiling_charts(const Scenario& scenario);
 
 }  // namespace seqplan

@@ -1,0 +1,142 @@
+#include "cli/page/page.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/page/charts.hpp"
+#include "cli/page/style.hpp"
+#include "cli/report/plain_text.hpp"
+#include "model/base/text.hpp"
+
+namespace seqplan::page {
+namespace {
+
+// The policy would stop a script or a request even if some text were not escaped.
+constexpr std::string_view page_head = R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<link rel="icon" href="data:,">
+)";
+
+// Flags that end a line are set as code.
+std::string sentence_html(std::string_view text) {
+  text = trimmed(text);
+  const std::size_t flags = text.starts_with("--") ? 0 : text.find(" --");
+  if (flags == std::string_view::npos || text.ends_with('.')) return escaped(text);
+  return fmt::format("{} <code>{}</code>", escaped(text.substr(0, flags)), escaped(trimmed(text.substr(flags))));
+}
+
+// The page has charts in place of the terminal's bars of blocks.
+std::string cell_html(std::string_view tag, const std::string& cell, bool is_number) {
+  constexpr std::size_t longest_unbroken = 24;
+  const std::string text = replaced(replaced(cell, "█", ""), "░", "");
+  std::string_view attributes = columns_of(text) > longest_unbroken ? R"( class="prose")" : "";
+  if (is_number) attributes = R"( class="number")";
+  return fmt::format("<{0}{1}>{2}</{0}>", tag, attributes, sentence_html(text));
+}
+
+std::string table_html(const Table& table) {
+  constexpr Count most_rows = 1000;
+  std::size_t columns = table.header.size();
+  for (const std::vector<std::string>& row : table.rows) columns = std::max(columns, row.size());
+  const auto row_html = [&](std::vector<std::string> row, std::size_t headings) {
+    row.resize(columns);
+    std::string html = "<tr>";
+    for (std::size_t column = 0; column < columns; ++column)
+      html += cell_html(column < headings ? "th" : "td", row[column], table.right_aligned.contains(column));
+    return html + "</tr>\n";
+  };
+  const bool has_header = !table.header.empty();
+  std::string html =
+      fmt::format("<div class=\"scrolls\" tabindex=\"0\" role=\"group\" aria-label=\"{}\"><table{}>\n",
+                  escaped(table.title.empty() ? "Table" : table.title), has_header ? "" : R"( class="pairs")");
+  if (has_header) html += fmt::format("<thead>{}</thead>\n", row_html(table.header, columns));
+  const Count rows = std::ssize(table.rows);
+  for (Count row = 0; row < std::min(rows, most_rows); ++row) html += row_html(table.rows[row], has_header ? 0 : 1);
+  html += "</table></div>\n";
+  if (rows > most_rows) {
+    html += fmt::format("<p class=\"aside\">These are the first {} of {} rows. The CSV format has them all.</p>\n",
+                        with_commas(most_rows), with_commas(rows));
+  }
+  return html;
+}
+
+std::string header_html(const std::string& answer, const std::vector<std::string>& title) {
+  constexpr std::size_t longest_large = 200;
+  std::string html = fmt::format("<header>\n<p class=\"brand\">seqplan report</p>\n<h1 id=\"answer\"{}>{}</h1>\n",
+                                 answer.size() > longest_large ? R"( class="long")" : "", escaped(answer));
+  for (const std::string& line : title) {
+    if (line != answer) html += fmt::format("<p>{}</p>\n", escaped(line));
+  }
+  return html + "</header>\n";
+}
+
+std::string headlines_html(const std::vector<Headline>& headlines) {
+  constexpr std::size_t longest_large = 9;
+  if (headlines.empty()) return "";
+  std::string html = "<dl class=\"headlines\">\n";
+  for (const Headline& headline : headlines) {
+    html += fmt::format("<div><dt>{}</dt><dd class=\"value{}\">{}</dd><dd>{}</dd></div>\n", escaped(headline.name),
+                        columns_of(headline.value) > longest_large ? " long" : "", escaped(headline.value),
+                        escaped(headline.detail));
+  }
+  return html + "</dl>\n";
+}
+
+std::string findings_html(const std::vector<std::string>& lines) {
+  if (lines.empty()) return "";
+  std::string html = "<section id=\"findings\">\n";
+  for (const std::string& line : lines)
+    html += fmt::format("<p{}>{}</p>\n", line.starts_with(' ') ? R"( class="indented")" : "", sentence_html(line));
+  return html + "</section>\n";
+}
+
+std::string assumptions_html(std::vector<Table> tables, const std::vector<std::string>& overrides) {
+  Table overridden{.title = "Set over the scenario file"};
+  for (const std::string& assignment : overrides) {
+    const std::size_t equals = std::min(assignment.find('='), assignment.size());
+    overridden.rows.push_back(
+        {assignment.substr(0, equals), assignment.substr(std::min(equals + 1, assignment.size()))});
+  }
+  if (!overrides.empty()) tables.push_back(overridden);
+  if (tables.empty()) return "";
+  std::string html = "<section id=\"assumptions\">\n<h2>Assumptions</h2>\n<div class=\"groups\">\n";
+  for (const Table& table : tables) {
+    html += fmt::format("<div{}><h3>{}</h3>\n{}</div>\n", table.header.size() > 2 ? R"( class="broad")" : "",
+                        escaped(table.title), table_html(table));
+  }
+  return html + "</div>\n</section>\n";
+}
+
+std::string notes_html(const std::vector<std::string>& notes) {
+  if (notes.empty()) return "";
+  std::string html = "<section id=\"notes\">\n<h2>Notes</h2>\n<ul>\n";
+  for (const std::string& note : notes) html += fmt::format("<li>{}</li>\n", sentence_html(note));
+  return html + "</ul>\n</section>\n";
+}
+
+}  // namespace
+
+std::string html_of(const Report& report, const std::vector<std::string>& overrides) {
+  const std::vector<std::string> title = split(report.title, '\n');
+  std::string html = fmt::format("{}<title>{} · seqplan</title>\n<style>{}</style>\n</head>\n<body>\n<main>\n",
+                                 page_head, escaped(title.front()), style_sheet);
+  html += header_html(report.answer.empty() ? title.front() : report.answer, title);
+  html += headlines_html(report.headlines) + findings_html(report.closing);
+  for (const Chart& chart : report.charts) html += figure_of(chart);
+  for (const Table& table : report.tables) {
+    const std::string heading = table.title.empty() ? "" : fmt::format("<h2>{}</h2>\n", escaped(table.title));
+    html += fmt::format("<section>\n{}{}</section>\n", heading, table_html(table));
+  }
+  html += assumptions_html(report.assumptions, overrides) + notes_html(report.notes);
+  return html +
+         "<footer>Made by seqplan " SEQPLAN_VERSION
+         ". Figures are predictions unless they are called measured. A likely range is meant to hold 80% of real "
+         "runs.</footer>\n</main>\n</body>\n</html>\n";
+}
+
+}  // namespace seqplan::page

@@ -1,0 +1,152 @@
+#include "cli/report/prediction_charts.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/report/lanes.hpp"
+#include "cli/report/prediction.hpp"
+#include "cli/report/tiling_picture.hpp"
+#include "model/base/text.hpp"
+#include "sim/step/attention_costs.hpp"
+
+namespace seqplan {
+namespace {
+
+struct LayerTimeline {
+  Lanes lanes;
+  Seconds time;
+  Seconds exposed;
+  Seconds hidden;
+};
+
+LayerTimeline layer_timeline(const Scenario& scenario, Engine engine) {
+  LayerTimeline layer;
+  LanesBuilder builder;
+  const auto append = [&](const Scenario& part) {
+    const Simulation simulation = simulate(part, engine);
+    const Breakdown time = breakdown_of(simulation.ranks, simulation.timeline);
+    add_simulated_rank(builder, simulation, time.rank, layer.time.value());
+    layer.time += time.time;
+    layer.exposed += time.exposed;
+    layer.hidden += time.hidden;
+  };
+  if (scenario.workload.is_step()) {
+    // A step times each pass apart, and the costliest kind of layer first.
+    std::size_t calls = 0;
+    attention_costs(scenario, [&](const Scenario& part, Pass, AttentionCost&) {
+      if (calls++ < passes_in(scenario).size()) append(part);
+    });
+  } else {
+    append(scenario);
+  }
+  layer.lanes = builder.lanes();
+  return layer;
+}
+
+std::string activity_in_chart(Activity activity) {
+  constexpr std::array<std::string_view, 3> names{"compute", "exposed communication", "idle"};
+  return std::string(names.at(static_cast<std::size_t>(activity)));
+}
+
+Headline cost_headline(const Scenario& scenario, const Prediction& prediction) {
+  constexpr std::array<std::string_view, 5> names{"Cost of the layer's attention", "Cost of a step",
+                                                  "Cost of the prompts", "Cost of a token", "Cost of a sample"};
+  const Workload& workload = scenario.workload;
+  const bool is_for_each = workload.kind == WorkloadKind::decode || workload.kind == WorkloadKind::diffusion;
+  return {std::string(names.at(static_cast<std::size_t>(workload.kind))),
+          money(*prediction.cost / (is_for_each ? workload.batch : 1)),
+          fmt::format("{} at {} a GPU-hour", counted(prediction.gpus, "GPU"),
+                      money(scenario.cluster.price_per_gpu_hour.value_or(0)))};
+}
+
+}  // namespace
+
+Chart timeline_chart(const Scenario& scenario, Engine engine) {
+  LayerTimeline layer = layer_timeline(scenario, engine);
+  std::string caption = "On the GPU that computes longest. ";
+  if (layer.lanes.lanes.size() > 1) {
+    caption +=
+        fmt::format("Of the {}, it waits {} for communication; another {} of communication is hidden under kernels.",
+                    to_text(layer.time), to_text(layer.exposed), to_text(layer.hidden));
+  } else {
+    caption += "This layout's attention exchanges nothing.";
+  }
+  if (scenario.workload.is_step())
+    caption +=
+        " This is the costliest kind of layer, for one micro-batch. The rest of the layer, and the exchanges of "
+        "other kinds of parallelism, are not drawn.";
+  return {"timeline", "One layer's attention over time", caption, std::move(layer.lanes)};
+}
+
+std::string timeline_text(const Scenario& scenario, Engine engine, Terminal terminal) {
+  if (scenario.cp() == 1 || operations_to_time(scenario, engine) > largest_for_auto_event) return "";
+  const Lanes lanes = layer_timeline(scenario, engine).lanes;
+  if (lanes.lanes.size() < 2) return "";
+  return "  One layer's attention on the busiest GPU:\n" + lanes_as_text(lanes, terminal);
+}
+
+Chart time_chart(const Prediction& prediction) {
+  constexpr double least_shown = 0.002;
+  const Breakdown& time = prediction.breakdown;
+  Bars bars{.unit = Unit::seconds};
+  bars.bars.push_back({"in all",
+                       {{activity_in_chart(Activity::compute), time.compute.value()},
+                        {activity_in_chart(Activity::communication), time.exposed.value()},
+                        {activity_in_chart(Activity::idle), time.idle.value()}},
+                       std::pair(prediction.range.start.value(), prediction.range.end.value())});
+  std::vector<Expense> expenses = prediction.expenses;
+  std::ranges::stable_sort(expenses, std::greater<>(), &Expense::time);
+  Bar rest{"the rest"};
+  for (const Expense& expense : expenses) {
+    if (expense.time <= Seconds()) continue;
+    const bool is_small = expense.time < time.time * least_shown;
+    (is_small ? rest : bars.bars.emplace_back(Bar{std::string(expense.component)}))
+        .parts.push_back({activity_in_chart(expense.activity), expense.time.value()});
+  }
+  if (!rest.parts.empty()) bars.bars.push_back(rest);
+  return {"time", "Where the time goes",
+          "The bars below the first add up to it. Communication counts only while no kernel runs. The whisker is the "
+          "likely range, meant to hold 80% of real runs.",
+          bars};
+}
+
+Chart memory_chart(const Prediction& prediction) {
+  const Memory& memory = prediction.memory;
+  Bar bar{"peak"};
+  for (const MemoryPart& part : memory.parts) {
+    if (part.size > Bytes()) bar.parts.push_back({name_for_people(part), real(part.size.value())});
+  }
+  return {"memory", "Memory on the fullest GPU",
+          memory.fits() ? fmt::format("It fits, with {} to spare.", to_text(memory.capacity - memory.peak))
+                        : fmt::format("It does not fit, by {}.", to_text(memory.peak - memory.capacity)),
+          Bars{Unit::bytes, {bar}, ChartMark{real(memory.capacity.value()), "capacity"}}};
+}
+
+std::vector<Chart> charts_of(const Scenario& scenario, const Prediction& prediction) {
+  std::vector<Chart> charts{time_chart(prediction), timeline_chart(scenario, prediction.engine),
+                            memory_chart(prediction)};
+  if (scenario.tiling.degree > 1) std::ranges::move(tiling_charts(scenario), std::back_inserter(charts));
+  return charts;
+}
+
+std::vector<Headline> headlines_of(const Scenario& scenario, const Prediction& prediction) {
+  constexpr std::array<std::string_view, 5> times{"Time of the layer's attention", "Time of a step",
+                                                  "Time to the first token", "Time of each token", "Time of sampling"};
+  const Memory& memory = prediction.memory;
+  std::vector<Headline> headlines{
+      {std::string(times.at(static_cast<std::size_t>(scenario.workload.kind))), to_text(prediction.time()),
+       fmt::format("likely {} to {}", to_text(prediction.range.start), to_text(prediction.range.end))},
+      {"Memory on a GPU", to_text(memory.peak),
+       fmt::format("of {}: {}", to_text(memory.capacity), memory.fits() ? "fits" : "does not fit")},
+      {"Waiting for communication", percent(prediction.share_of(Resource::communication)),
+       fmt::format("of the time; bound by {}", name_of(prediction.bound()))},
+      {"Use of the peak (MFU)", percent(prediction.mfu),
+       fmt::format("{} tokens/s on {}", with_commas(std::llround(std::min(prediction.tokens_per_s, 1e18))),
+                   counted(prediction.gpus, "GPU"))}};
+  if (prediction.cost) headlines.insert(headlines.begin() + 1, cost_headline(scenario, prediction));
+  return headlines;
+}
+
+}  // namespace seqplan

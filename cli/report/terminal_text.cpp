@@ -1,0 +1,94 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/report/plain_text.hpp"
+#include "cli/report/renderers.hpp"
+#include "model/base/text.hpp"
+
+namespace seqplan {
+namespace {
+
+class TerminalText {
+ public:
+  explicit TerminalText(Terminal terminal) : terminal_(terminal) {}
+
+  [[nodiscard]] std::string bold(const std::string& lines) const {
+    if (!terminal_.colour || lines.empty()) return lines;
+    return fmt::format("\x1b[1m{}\x1b[0m\n", lines.substr(0, lines.size() - 1));
+  }
+
+  [[nodiscard]] std::string sentences(const std::vector<std::string>& lines, const std::string& bullet = "") const {
+    std::string text;
+    for (const std::string& line : lines) text += bullet + hanging(printable(line), bullet.size()) + '\n';
+    return text;
+  }
+
+  [[nodiscard]] std::string aligned(const Table& table) const {
+    std::vector<Cells> rows = table.rows;
+    if (!table.header.empty()) rows.insert(rows.begin(), table.header);
+    // A row's last cell may run on, unless it has to line up on the right.
+    std::vector<std::size_t> widths;
+    for (Cells& row : rows) {
+      widths.resize(std::max(widths.size(), row.size()));
+      for (std::size_t column = 0; column < row.size(); ++column) {
+        row[column] = printable(row[column]);
+        if (column + 1 < row.size() || table.right_aligned.contains(column))
+          widths[column] = std::max(widths[column], columns_of(row[column]));
+      }
+    }
+    std::string text;
+    for (const Cells& row : rows) {
+      const std::string line = line_of(row, widths, table.right_aligned);
+      text += text.empty() && !table.header.empty() ? bold(line) : line;
+    }
+    return text;
+  }
+
+ private:
+  using Cells = std::vector<std::string>;
+
+  // Text that starts in that column, and whose further lines do. Flags stay on one line, so that they can be copied.
+  [[nodiscard]] std::string hanging(const std::string& text, std::size_t column) const {
+    constexpr std::size_t least_room = 24;
+    const bool has_flags = text.starts_with("--") || text.find(" --") != std::string::npos;
+    if (terminal_.columns < column + least_room || has_flags) return text;
+    return fmt::format("{}", fmt::join(wrapped(text, terminal_.columns - column), '\n' + std::string(column, ' ')));
+  }
+
+  [[nodiscard]] std::string line_of(const Cells& row, const std::vector<std::size_t>& widths,
+                                    const std::set<std::size_t>& right_aligned) const {
+    std::string line;
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      const std::string gap(widths[column] - std::min(widths[column], columns_of(row[column])), ' ');
+      line += "  ";
+      if (right_aligned.contains(column)) {
+        line += gap + row[column];
+      } else {
+        line += column + 1 == row.size() ? hanging(row[column], columns_of(line)) : row[column] + gap;
+      }
+    }
+    return line.erase(line.find_last_not_of(' ') + 1) + '\n';
+  }
+
+  Terminal terminal_;
+};
+
+}  // namespace
+
+std::string terminal_text_of(const Report& report, Terminal terminal) {
+  const TerminalText writer(terminal);
+  std::string text;
+  const auto add = [&](const std::string& paragraph) {
+    if (!paragraph.empty()) text += (text.empty() ? "" : "\n") + paragraph;
+  };
+  if (!report.title.empty()) add(writer.sentences(split(report.title, '\n')));
+  for (const Table& table : report.tables) add(writer.aligned(table));
+  add(report.picture);
+  add(writer.sentences(report.notes, "- "));
+  add(writer.sentences(report.closing));
+  if (!report.answer.empty()) add(writer.bold(writer.sentences({report.answer})));
+  return text;
+}
+
+}  // namespace seqplan
