@@ -17,7 +17,7 @@ std::string markdown_text(std::string_view raw) {
                                    {"<", "&lt;"},
                                    {"|", "\\|"},
                                    {"](", "]\\("},
-                                   {"]:", "]\\:"},
+
                                    {"```", R"(\`\`\`)"},
                                    {"~~~", R"(\~\~\~)"}})
     text = replaced(text, part, with);
@@ -25,7 +25,8 @@ std::string markdown_text(std::string_view raw) {
 }
 
 std::string markdown_line(std::string_view raw) {
-  std::string text = markdown_text(raw);
+  // A line, unlike a cell, could define a link or start a heading or a quotation.
+  std::string text = replaced(markdown_text(raw), "]:", "]\\:");
   const std::size_t start = text.find_first_not_of(' ');
   if (start != std::string::npos && (text[start] == '#' || text[start] == '>')) text.insert(start, "\\");
   return text + '\n';
