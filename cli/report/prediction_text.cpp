@@ -8,6 +8,7 @@
 #include "model/base/text.hpp"
 #include "model/scenario/rules.hpp"
 #include "model/strategy/compose.hpp"
+#include "cli/report/layouts.hpp"
 
 namespace seqplan {
 namespace {
@@ -17,6 +18,54 @@ using Words = std::vector<std::string>;
 std::string joined(const Words& words, std::string_view separator = ", ") {
   return fmt::format("{}", fmt::join(words, separator));
 }
+
+void add_step_options(Words& words, const Scenario& scenario) {
+  const Parallel& parallel = scenario.parallel;
+  const bool trains = scenario.workload.trains();
+  if (parallel.ep > 1) words.push_back(fmt::format("ep {}", parallel.ep));
+  if (scenario.cp() * parallel.dp * parallel.cfg > 1 && (trains || parallel.zero == 3))
+    words.push_back(fmt::format("ZeRO {}", parallel.zero));
+  if (parallel.offload) words.emplace_back("offload");
+  if (trains && scenario.training.micro_batch > 1) words.push_back(fmt::format("micro-batches of {}", scenario.training.micro_batch));
+  if (trains && scenario.training.recompute != Recompute::none) {
+    words.emplace_back(scenario.training.recompute == Recompute::full ? "full recompute" : "selective recompute");
+  }
+}
+
+void add_ring_options(Words& words, const RingOptions& ring) {
+  constexpr std::array<std::string_view, 3> layouts{"zigzag", "contiguous", "striped"};
+  words.emplace_back(layouts.at(static_cast<std::size_t>(ring.layout)));
+  if (ring.exchange == RingExchange::all_gather) words.emplace_back("all-gather");
+  if (ring.exchange == RingExchange::pass_q) words.emplace_back("pass-q");
+  if (ring.inner) words.push_back(fmt::format("inner {}", *ring.inner));
+}
+
+std::string bar(double fraction) {
+  constexpr int cells = 20;
+  std::string text;
+  for (int cell = 0; cell < cells; ++cell) text += cell < std::lround(fraction * cells) ? "█" : "░";
+  return text;
+}
+
+std::string memory_parts(const Memory& memory) {
+  Words parts;
+  for (const MemoryPart& part : memory.parts) {
+    if (part.size > Bytes()) parts.push_back(fmt::format("{} {}", name_for_people(part), to_text(part.size)));
+  }
+  return joined(parts);
+}
+
+std::string path_of(const Prediction& prediction) {
+  constexpr std::size_t most_shown = 4;
+  Words parts;
+  for (const PathShare& share : prediction.critical_path.shares) {
+    if (parts.size() < most_shown)
+      parts.push_back(fmt::format("{} {}", share.name, percent(share.time / prediction.time())));
+  }
+  return joined(parts);
+}
+
+}  // namespace
 
 std::string mask_of(const Scenario& scenario) {
   const MaskRules& mask = scenario.mask;
@@ -42,54 +91,11 @@ std::string work_of(const Workload& workload) {
   return joined(words);
 }
 
-void add_step_options(Words& words, const Scenario& scenario) {
-  const Parallel& parallel = scenario.parallel;
-  const bool trains = scenario.workload.trains();
-  if (parallel.ep > 1) words.push_back(fmt::format("ep {}", parallel.ep));
-  if (scenario.cp() * parallel.dp * parallel.cfg > 1 && (trains || parallel.zero == 3))
-    words.push_back(fmt::format("ZeRO {}", parallel.zero));
-  if (parallel.offload) words.emplace_back("offload");
-  if (trains && scenario.training.recompute != Recompute::none) {
-    words.emplace_back(scenario.training.recompute == Recompute::full ? "full recompute" : "selective recompute");
-  }
+std::string name_for_people(const MemoryPart& part) {
+  std::string name = part.name;
+  std::ranges::replace(name, '_', ' ');
+  return name.starts_with("kv") ? name.replace(0, 2, "KV") : name;
 }
-
-void add_ring_options(Words& words, const RingOptions& ring) {
-  constexpr std::array<std::string_view, 3> layouts{"zigzag", "contiguous", "striped"};
-  words.emplace_back(layouts.at(static_cast<std::size_t>(ring.layout)));
-  if (ring.exchange == RingExchange::all_gather) words.emplace_back("all-gather");
-  if (ring.exchange == RingExchange::pass_q) words.emplace_back("pass-q");
-  if (ring.inner) words.push_back(fmt::format("inner {}", *ring.inner));
-}
-
-std::string bar(double fraction) {
-  constexpr int cells = 20;
-  std::string text;
-  for (int cell = 0; cell < cells; ++cell) text += cell < std::lround(fraction * cells) ? "█" : "░";
-  return text;
-}
-
-std::string memory_parts(const Memory& memory) {
-  Words parts;
-  for (MemoryPart part : memory.parts) {
-    std::ranges::replace(part.name, '_', ' ');
-    if (part.name.starts_with("kv")) part.name.replace(0, 2, "KV");
-    if (part.size > Bytes()) parts.push_back(fmt::format("{} {}", part.name, to_text(part.size)));
-  }
-  return joined(parts);
-}
-
-std::string path_of(const Prediction& prediction) {
-  constexpr std::size_t most_shown = 4;
-  Words parts;
-  for (const PathShare& share : prediction.critical_path.shares) {
-    if (parts.size() < most_shown)
-      parts.push_back(fmt::format("{} {}", share.name, percent(share.time / prediction.time())));
-  }
-  return joined(parts);
-}
-
-}  // namespace
 
 std::string job_of(const Scenario& scenario) {
   const ModelShape& model = scenario.model;
@@ -131,19 +137,8 @@ std::string options_of(const Scenario& scenario) {
 }
 
 std::string layout_of(const Scenario& scenario) {
-  Words degrees;
-  for (const auto& [name, degree] : {std::pair{"tp", scenario.parallel.tp},
-                                     {"ulysses", scenario.ulysses.degree},
-                                     {"ring", scenario.ring.degree},
-                                     {"tiling", scenario.tiling.degree},
-                                     {"cfg", scenario.parallel.cfg},
-                                     {"dp", scenario.parallel.dp},
-                                     {"pp", scenario.parallel.pp}}) {
-    if (degree > 1) degrees.push_back(fmt::format("{} {}", name, degree));
-  }
-  if (degrees.empty()) degrees.emplace_back("one GPU");
   const std::string options = options_of(scenario);
-  return joined(degrees, " x ") + (options.empty() ? "" : fmt::format(" ({})", options));
+  return degrees_of(scenario) + (options.empty() ? "" : fmt::format(" ({})", options));
 }
 
 void add_traffic_rows(Table& table, Passes which, const std::array<PassSummary, 2>& passes) {
@@ -161,7 +156,7 @@ Table summary_table(const Scenario& scenario, const Prediction& prediction) {
   const Memory& memory = prediction.memory;
   constexpr std::array<std::string_view, 5> times{"time", "step", "first token", "each token", "sampling"};
   const auto kind = static_cast<std::size_t>(scenario.workload.kind);
-  Table table{.right_aligned = {1}};
+  Table table{.right_aligned = {1}, .title = "The prediction in figures"};
   table.rows.push_back(
       {std::string(times.at(kind)), to_text(time.time),
        fmt::format("{} tokens/s, MFU {}, floor {}", with_commas(std::llround(std::min(prediction.tokens_per_s, 1e18))),
@@ -188,7 +183,7 @@ Table summary_table(const Scenario& scenario, const Prediction& prediction) {
     constexpr std::array<std::string_view, 5> bought{"for this one layer's attention", "for the step",
                                                      "for the batch's prompts", "for a token of each sequence",
                                                      "for the batch's samples"};
-    table.rows.push_back({"cost", fmt::format("{:.3g}", *prediction.cost), std::string(bought.at(kind))});
+    table.rows.push_back({"cost", money(*prediction.cost), std::string(bought.at(kind))});
   }
   if (!prediction.flags.empty()) table.rows.push_back({"flags", "", joined(prediction.flags, " ")});
   return table;
@@ -198,7 +193,9 @@ Table component_table(const Prediction& prediction) {
   constexpr double least_shown = 0.0005;
   std::vector<Expense> expenses = prediction.expenses;
   std::ranges::stable_sort(expenses, std::greater<>(), &Expense::time);
-  Table table{.header = {"component", "of", "time", "share", "hidden", "sent"}, .right_aligned = {2, 3, 4, 5}};
+  Table table{.header = {"component", "of", "time", "share", "hidden", "sent"},
+              .right_aligned = {2, 3, 4, 5},
+              .title = "Time by component"};
   for (const Expense& expense : expenses) {
     if (expense.time + expense.hidden < prediction.time() * least_shown) continue;
     const bool moves = expense.activity == Activity::communication;
@@ -240,6 +237,25 @@ std::string verdict_on(const Prediction& prediction) {
                                        percent(prediction.share_of(Resource::host)));
   return fmt::format("Communication does not dominate: the GPUs wait for it {} of the time{}.{}", share, culprit,
                      prediction.bound() == Resource::host ? host : "");
+}
+
+std::string answer_of(const Scenario& scenario, const Prediction& prediction) {
+  constexpr std::array<std::string_view, 5> subjects{"One layer's attention", "A training step", "The first token",
+                                                     "Each token", "Sampling"};
+  const std::string_view subject = subjects.at(static_cast<std::size_t>(scenario.workload.kind));
+  const std::string gpus = fmt::format("{} x {}", with_commas(prediction.gpus), scenario.gpu.name);
+  const std::string time = fmt::format("{} (likely {} to {})", to_text(prediction.time()),
+                                       to_text(prediction.range.start), to_text(prediction.range.end));
+  const bool dominates = prediction.bound() == Resource::communication;
+  const Memory& memory = prediction.memory;
+  if (memory.fits()) {
+    return fmt::format("{} takes {} on {} and fits in memory; communication {}.", subject, time, gpus,
+                       dominates ? "dominates" : "does not dominate");
+  }
+  return fmt::format(
+      "{} does not fit on {}, needing {} of a GPU's {}; with enough memory it would take {}, and "
+      "communication would {}dominate.",
+      subject, gpus, to_text(memory.peak), to_text(memory.capacity), time, dominates ? "" : "not ");
 }
 
 }  // namespace seqplan
