@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
+#include "cli/report/explanation.hpp"
 #include "cli/report/prediction.hpp"
 #include "cli/report/prediction_charts.hpp"
 #include "cli/report/tiling.hpp"
 #include "cli/report/tiling_picture.hpp"
 #include "cli/report/trace.hpp"
 #include "model/scenario/load.hpp"
-#include "cli/report/explanation.hpp"
 
 namespace seqplan {
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cli/report/layouts.hpp"
 #include "cli/report/prediction.hpp"
 #include "cli/report/tiling.hpp"
 #include "model/base/text.hpp"
 #include "model/scenario/rules.hpp"
 #include "model/strategy/compose.hpp"
-#include "cli/report/layouts.hpp"
 
 namespace seqplan {
 namespace {
@@ -26,7 +26,8 @@ void add_step_options(Words& words, const Scenario& scenario) {
   if (scenario.cp() * parallel.dp * parallel.cfg > 1 && (trains || parallel.zero == 3))
     words.push_back(fmt::format("ZeRO {}", parallel.zero));
   if (parallel.offload) words.emplace_back("offload");
-  if (trains && scenario.training.micro_batch > 1) words.push_back(fmt::format("micro-batches of {}", scenario.training.micro_batch));
+  if (trains && scenario.training.micro_batch > 1)
+    words.push_back(fmt::format("micro-batches of {}", scenario.training.micro_batch));
   if (trains && scenario.training.recompute != Recompute::none) {
     words.emplace_back(scenario.training.recompute == Recompute::full ? "full recompute" : "selective recompute");
   }

@@ -37,7 +37,7 @@ struct Pick {
 // The options that a descent changes together.
 enum class OptionGroup : std::uint8_t { ring_traffic, chunks, ring_layout, ulysses_exchange };
 inline constexpr std::array option_groups{OptionGroup::ring_traffic, OptionGroup::chunks, OptionGroup::ring_layout,
-                                   OptionGroup::ulysses_exchange};
+                                          OptionGroup::ulysses_exchange};
 
 // Work is counted in operations of a schedule, and other work as the operations that take as long.
 struct Trial {
