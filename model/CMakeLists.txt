@@ -1,4 +1,4 @@
-seqplan_library(base base USES fmt::fmt Threads::Threads)
+seqplan_library(base base USES fmt::fmt Threads::Threads Boost::headers)
 seqplan_library(workload workload USES seqplan::base)
 seqplan_library(schedule schedule USES seqplan::workload)
 seqplan_library(check check USES seqplan::schedule PRIVATE Boost::headers)

@@ -1,9 +1,11 @@
 #include "sim/analytical_engine.hpp"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <stdexcept>
 
+#include "model/base/watcher.hpp"
 #include "sim/round_times.hpp"
 
 namespace seqplan {
@@ -33,12 +35,17 @@ class LongestPath {
   LongestPath(const PricedRanks& ranks, LinkCosts& links)
       : ranks_(ranks), rounds_(ranks, links), timeline_(ranks.all().size()), states_(ranks.all().size()) {
     for (std::size_t rank = 0; rank < states_.size(); ++rank) {
-      timeline_[rank].tasks.reserve(ranks.all()[rank].tasks.size());
+      const std::size_t tasks = ranks.all()[rank].tasks.size();
+      timeline_[rank].tasks.reserve(tasks);
+      timeline_[rank].moving.reserve(tasks);
+      states_[rank].ready.reserve(tasks);
+      states_[rank].in_flight.reserve(8);
     }
   }
 
   Timeline run() && {
     for (bool finished = false; !finished;) {
+      stop_if_asked();
       finished = true;
       bool progressed = false;
       for (int rank = 0; rank < std::ssize(states_); ++rank) {
@@ -70,7 +77,7 @@ class LongestPath {
     const Task& task = tasks[self.task];
     if (std::vector<Seconds>& ready = states_[rank].ready; ready.size() == timed.size()) {
       ready.push_back(ready_time(task, tasks, timed));
-      return true;
+      if (!task.is_kernel()) return true;
     }
     const std::optional<Timing> timing = task.is_kernel() ? time_kernel(self, task) : time_exchange(self, task);
     if (timing) timed.push_back(*timing);
@@ -81,7 +88,7 @@ class LongestPath {
     RankState& state = states_[self.rank];
     const Seconds start = state.ready.back();
     std::erase_if(state.in_flight, [&](const Interval& exchange) { return exchange.end <= start; });
-    state.in_flight = merged(std::move(state.in_flight));
+    if (state.in_flight.size() > 1) state.in_flight = merged(std::move(state.in_flight));
     Timing timing;
     timing.include({start, end_of_kernel(task, start, state.in_flight)}, self);
     return timing;
@@ -97,25 +104,37 @@ class LongestPath {
     return true;
   }
 
+  // The same for all members of a collective. They would all find the same, so the first to find it tells the others.
+  bool await_all(Start& start, const Task& task) {
+    auto& [group, last] = last_members_[index_of(task.stream)][task.round];
+    if (!last || group != task.group) {
+      Start latest{Seconds(-1)};
+      // The last member is the likeliest not to have arrived.
+      for (int index = task.group.size - 1; index >= 0; --index) {
+        if (!await(latest, task, task.group.rank(index))) return false;
+      }
+      group = task.group;
+      last = latest;
+    }
+    if (last->time > start.time) start = *last;
+    return true;
+  }
+
   std::optional<Timing> time_exchange(TaskRef self, const Task& task) {
     const Start alone{states_[self.rank].ready.back(), self};
     const ExchangeTimes& times = rounds_.of(self.rank, task);
-    std::vector<std::pair<Start, Seconds>> parts;
-    if (task.is_collective()) parts.emplace_back(alone, times.collective);
-    // The last member is the likeliest not to have arrived.
-    for (int index = task.is_collective() ? task.group.size - 1 : -1; index >= 0; --index) {
-      if (!await(parts.back().first, task, task.group.rank(index))) return {};
-    }
+    parts_.clear();
+    if (task.is_collective() && !await_all(parts_.emplace_back(alone, times.collective).first, task)) return {};
     for (std::size_t i = 0; i < task.sends.size(); ++i) {
-      if (!await(parts.emplace_back(alone, times.sends[i]).first, task, task.sends[i].peer)) return {};
+      if (!await(parts_.emplace_back(alone, times.sends[i]).first, task, task.sends[i].peer)) return {};
     }
     for (std::size_t i = 0; i < task.receives.size(); ++i) {
-      if (!await(parts.emplace_back(alone, times.receives[i]).first, task, task.receives[i].peer)) return {};
+      if (!await(parts_.emplace_back(alone, times.receives[i]).first, task, task.receives[i].peer)) return {};
     }
 
     Timing timing;
-    if (parts.empty()) timing.include({alone.time, alone.time}, self);
-    for (const auto& [start, duration] : parts) {
+    if (parts_.empty()) timing.include({alone.time, alone.time}, self);
+    for (const auto& [start, duration] : parts_) {
       const Interval interval{start.time, start.time + duration};
       timing.include(interval, start.last_ready);
       timeline_[self.rank].moving.push_back(interval);
@@ -128,6 +147,8 @@ class LongestPath {
   RoundTimes rounds_;
   Timeline timeline_;
   std::vector<RankState> states_;
+  std::array<std::map<int, std::pair<Group, std::optional<Start>>>, stream_count> last_members_;  // by round
+  std::vector<std::pair<Start, Seconds>> parts_;  // of the exchange in hand, kept only to save allocations
 };
 
 }  // namespace

@@ -1,10 +1,8 @@
 #include "sim/breakdown.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <map>
 #include <optional>
+#include <tuple>
 
 namespace seqplan {
 namespace {
@@ -32,18 +30,21 @@ Seconds total_of(const std::vector<Interval>& intervals) {
 }
 
 Breakdown of_rank(const RankTasks& rank, const RankTimeline& timeline, Seconds time) {
-  std::vector<Interval> busy;
+  std::vector<Interval> kernels;
+  kernels.reserve(rank.tasks.size());
   Seconds on_links;
   for (std::size_t task = 0; task < rank.tasks.size(); ++task) {
     if (rank.tasks[task].is_kernel()) {
-      busy.push_back(timeline.tasks[task].span);
+      kernels.push_back(timeline.tasks[task].span);
     } else {
       on_links += timeline.tasks[task].longest_part;
     }
   }
-  const Seconds compute = total_of(busy);
-  const Seconds moving = total_of(merged(timeline.moving));
-  busy.insert(busy.end(), timeline.moving.begin(), timeline.moving.end());
+  const std::vector<Interval> exchanges = merged(timeline.moving);
+  std::vector<Interval> busy(kernels.size() + exchanges.size());
+  std::ranges::merge(kernels, exchanges, busy.begin(), {}, &Interval::start, &Interval::start);
+  const Seconds compute = total_of(kernels);
+  const Seconds moving = total_of(exchanges);
   const Seconds either = total_of(merged(std::move(busy)));
   const auto tidy = [&](Seconds part) { return part < time * rounding ? Seconds() : part; };
   return {.rank = rank.rank,
@@ -53,6 +54,52 @@ Breakdown of_rank(const RankTasks& rank, const RankTimeline& timeline, Seconds t
           .hidden = tidy(compute + moving - either),
           .idle = tidy(time - either),
           .on_links = on_links};
+}
+
+// Visits the tasks of the critical path from the last to the first, and returns its parts, the longest first.
+template <class Visit>
+std::vector<PathPart> walk_back(const PricedRanks& ranks, const Timeline& timeline, Visit visit) {
+  std::vector<PathPart> parts;
+  parts.reserve(16);
+  const auto add = [&](const Task& task, Seconds time) {
+    auto part = std::ranges::find_if(
+        parts, [&](const PathPart& each) { return each.pass == task.pass && each.name == task.name; });
+    if (part == parts.end()) part = parts.insert(part, {task.name, task.pass});
+    part->resource = task.is_kernel() ? Resource::compute : Resource::communication;
+    part->basis = task.basis;
+    part->time += time;
+    ++part->operations;
+  };
+  for (std::optional<TaskRef> at = last_to_end(timeline); at;) {
+    const Task& task = ranks.all()[at->rank].tasks[at->task];
+    const Timing& timing = timeline[at->rank].tasks[at->task];
+    visit(*at);
+    add(task, timing.span.end - timing.critical_start);
+
+    // What held up the last party: a kernel that had the SMs, one of its earlier tasks, or else its host.
+    TaskRef party = timing.last_ready;
+    const std::vector<Task>& tasks = ranks.all()[party.rank].tasks;
+    if (const Task& exchange = tasks[party.task]; exchange.held_by >= 0) {
+      const std::vector<Timing>& timed = timeline[party.rank].tasks;
+      if (ready_time(tasks[exchange.held_by], tasks, timed) + exchange.hold >= ready_time(exchange, tasks, timed)) {
+        add(tasks[exchange.held_by], exchange.hold);
+        party.task = exchange.held_by;
+      }
+    }
+    const Task& held_up = tasks[party.task];
+    const auto ends = [&](int wait) { return timeline[party.rank].tasks[wait].span.end; };
+    const auto latest = std::ranges::max_element(held_up.waits, {}, ends);
+    at.reset();
+    if (latest != held_up.waits.end() && ends(*latest) >= held_up.issued) {
+      at = {party.rank, *latest};
+    } else if (held_up.issued > Seconds()) {
+      parts.push_back({"host calls", {}, Resource::host, Basis::host, party.task + 1, held_up.issued});
+    }
+  }
+  std::erase_if(parts, [](const PathPart& part) { return part.time <= Seconds(); });
+  std::ranges::sort(parts, {},
+                    [](const PathPart& part) { return std::tuple(-part.time.value(), part.pass, part.name); });
+  return parts;
 }
 
 }  // namespace
@@ -85,49 +132,29 @@ Seconds CriticalPath::time_on(Resource resource) const {
   return time;
 }
 
+std::vector<PathShare> shares_of(std::span<const PathPart> parts) {
+  SmallVector<const PathPart*, 32> order(parts.size());
+  std::ranges::transform(parts, order.begin(), [](const PathPart& part) { return &part; });
+  std::ranges::stable_sort(order, std::greater<>(), &PathPart::time);
+  std::vector<PathShare> shares;
+  shares.reserve(parts.size());
+  for (const PathPart* part : order) {
+    std::string name = part->pass ? std::string(name_of(*part->pass)) + ' ' : "";
+    name += part->name;
+    shares.push_back({std::move(name), part->resource, part->operations, part->time, part->basis});
+  }
+  return shares;
+}
+
 CriticalPath critical_path_of(const PricedRanks& ranks, const Timeline& timeline) {
   CriticalPath path;
-  std::map<std::pair<Pass, std::string_view>, PathShare> shares;
-  const auto add = [&](const Task& task, Seconds time) {
-    PathShare& share = shares[{task.pass, task.name}];
-    share.resource = task.is_kernel() ? Resource::compute : Resource::communication;
-    share.basis = task.basis;
-    share.time += time;
-    ++share.operations;
-  };
-  for (std::optional<TaskRef> at = last_to_end(timeline); at;) {
-    const Task& task = ranks.all()[at->rank].tasks[at->task];
-    const Timing& timing = timeline[at->rank].tasks[at->task];
-    path.tasks.push_back(*at);
-    add(task, timing.span.end - timing.critical_start);
-
-    // What held up the last party: a kernel that had the SMs, one of its earlier tasks, or else its host.
-    TaskRef party = timing.last_ready;
-    const std::vector<Task>& tasks = ranks.all()[party.rank].tasks;
-    if (const Task& exchange = tasks[party.task]; exchange.held_by >= 0) {
-      const std::vector<Timing>& timed = timeline[party.rank].tasks;
-      if (ready_time(tasks[exchange.held_by], tasks, timed) + exchange.hold >= ready_time(exchange, tasks, timed)) {
-        add(tasks[exchange.held_by], exchange.hold);
-        party.task = exchange.held_by;
-      }
-    }
-    const Task& held_up = tasks[party.task];
-    const auto ends = [&](int wait) { return timeline[party.rank].tasks[wait].span.end; };
-    const auto latest = std::ranges::max_element(held_up.waits, {}, ends);
-    at.reset();
-    if (latest != held_up.waits.end() && ends(*latest) >= held_up.issued) {
-      at = {party.rank, *latest};
-    } else if (held_up.issued > Seconds()) {
-      path.shares.push_back({"host calls", Resource::host, party.task + 1, held_up.issued, Basis::host});
-    }
-  }
-  for (auto& [key, share] : shares) {
-    share.name = fmt::format("{} {}", name_of(key.first), key.second);
-    if (share.time > Seconds()) path.shares.push_back(share);
-  }
+  path.shares = shares_of(walk_back(ranks, timeline, [&](TaskRef task) { path.tasks.push_back(task); }));
   std::ranges::reverse(path.tasks);
-  std::ranges::stable_sort(path.shares, std::greater<>(), &PathShare::time);
   return path;
+}
+
+std::vector<PathPart> critical_parts_of(const PricedRanks& ranks, const Timeline& timeline) {
+  return walk_back(ranks, timeline, [](TaskRef /*task*/) {});
 }
 
 }  // namespace seqplan

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +39,19 @@ struct PathShare {
   Basis basis = Basis::streaming;
 };
 
+// The same before its name is spelled out, and so quick to copy and compare.
+struct PathPart {
+  std::string_view name;     // a literal
+  std::optional<Pass> pass;  // of a task
+  Resource resource = Resource::compute;
+  Basis basis = Basis::streaming;
+  Count operations = 0;
+  Seconds time;
+};
+
+// The longest first.
+std::vector<PathShare> shares_of(std::span<const PathPart> parts);
+
 struct CriticalPath {
   std::vector<TaskRef> tasks;     // in order of time
   std::vector<PathShare> shares;  // the longest first; they add up to the time
@@ -45,5 +60,7 @@ struct CriticalPath {
 };
 
 CriticalPath critical_path_of(const PricedRanks& ranks, const Timeline& timeline);
+// Its shares, the longest first.
+std::vector<PathPart> critical_parts_of(const PricedRanks& ranks, const Timeline& timeline);
 
 }  // namespace seqplan

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "model/base/watcher.hpp"
 #include "sim/flow_simulator.hpp"
 #include "sim/meetings.hpp"
 
@@ -40,6 +41,7 @@ class EventRun {
         timeline_(ranks_.size()),
         states_(ranks_.size()) {
     for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+      stop_if_asked();
       const std::vector<Task>& tasks = ranks_[rank].tasks;
       timeline_[rank].tasks.resize(tasks.size());
       states_[rank].tasks.resize(tasks.size());
@@ -178,7 +180,9 @@ class EventRun {
     finish(ref);
   }
 
+  // The simulator catches what its actions throw, and throws it again once SimGrid has come to rest.
   void finish(TaskRef ref) {
+    stop_if_asked();
     state(ref).done = true;
     --unfinished_;
     advance(ref.rank);

@@ -1,10 +1,13 @@
 #include "sim/meetings.hpp"
 
+#include "model/base/watcher.hpp"
+
 namespace seqplan {
 
 std::vector<Meeting> meetings_of(const PricedRanks& ranks, LinkCosts& links, Aggregation aggregation) {
   std::vector<Meeting> meetings;
   for (const RankTasks& own : ranks.all()) {
+    stop_if_asked();
     for (const Task& task : own.tasks) {
       const auto party = [&](int rank) { return TaskRef{rank, ranks.all()[rank].counterpart(task)}; };
       for (const Transfer& send : task.sends) {

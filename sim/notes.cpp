@@ -8,6 +8,7 @@
 #include "model/cost/evidence.hpp"
 #include "model/cost/profile.hpp"
 #include "model/scenario/features.hpp"
+#include "model/scenario/layer.hpp"
 #include "model/scenario/rules.hpp"
 #include "model/strategy/compose.hpp"
 #include "sim/tiling_notes.hpp"
@@ -44,21 +45,21 @@ void add_step_notes(Notes& notes, const Scenario& scenario) {
   }
 }
 
-void add_cost_notes(Notes& notes, const Scenario& scenario, const CurvesUsed& curves_used) {
+void add_cost_notes(Notes& notes, const Scenario& scenario, const Grounds& grounds) {
   if (scenario.software.ideal) {
     add(notes, "Ideal software: every pair at the peak, every link at its nominal rate, and nothing else takes time.");
     return;
   }
   std::array<Notes, 2> subjects;  // built in, and calibrated
-  for (const Evidence& evidence : evidence_for(scenario, curves_used)) {
-    for (const std::string& caveat : evidence.caveats) add(notes, caveat);
-    subjects.at(evidence.calibrated ? 1 : 0).push_back(evidence.subject);
+  for (const Evidence* evidence : grounds.all()) {
+    for (const std::string& caveat : evidence->caveats) add(notes, caveat);
+    subjects.at(evidence->calibrated ? 1 : 0).push_back(evidence->subject);
   }
   if (scenario.gpu.preset.empty() && !scenario.given.contains("gpu.profile") && subjects.back().empty()) {
     add(notes, fmt::format("The GPU has no preset, so it has an H100's kernel efficiencies and {}.",
                            counted(scenario.gpu.sms, "SM")));
   }
-  if (const double rate = profile_of(scenario).fp32_rate; scenario.workload.dtype == Dtype::fp32 && rate != 1) {
+  if (const double rate = scenario.workload.dtype == Dtype::fp32 ? profile_of(scenario).fp32_rate : 1; rate != 1) {
     add(notes, fmt::format("Attention in fp32 is guessed to run at {} of its 16-bit rate.", rate));
   }
   if (subjects.back().empty()) {
@@ -106,19 +107,19 @@ std::vector<std::string> notes_on_layout(const Scenario& scenario) {
   return notes;
 }
 
-std::vector<std::string> notes_on(const Scenario& scenario, const CurvesUsed& curves_used) {
+std::vector<std::string> notes_on(const Scenario& scenario, const Grounds& grounds) {
   Notes notes = scenario.notes;
-  for (const std::string& note : notes_on_layout(scenario.in_costliest_layer())) add(notes, note);
+  for (const std::string& note : notes_on_layout(*InLayer::costliest(scenario))) add(notes, note);
   if (scenario.gpus_used() < scenario.cluster.gpus()) {
     add(notes, fmt::format("The layout uses {} of the cluster's {} GPUs.", with_commas(scenario.gpus_used()),
                            with_commas(scenario.cluster.gpus())));
   }
-  if (const Notes keys = keys_without_flags(scenario); !keys.empty() && !scenario.software.flags.empty()) {
+  if (const Notes keys = scenario.software.flags.empty() ? Notes{} : keys_without_flags(scenario); !keys.empty()) {
     add(notes, fmt::format("The flags leave out {}: see whether {} has a setting for that.", listed(keys, "and"),
                            scenario.software.preset));
   }
   if (scenario.workload.is_step()) add_step_notes(notes, scenario);
-  add_cost_notes(notes, scenario, curves_used);
+  add_cost_notes(notes, scenario, grounds);
   return notes;
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/cost/link_cost.hpp"
+#include "model/cost/evidence.hpp"
 #include "model/scenario/scenario.hpp"
 
 namespace seqplan {
@@ -13,6 +13,6 @@ namespace seqplan {
 std::vector<std::string> notes_on_layout(const Scenario& scenario);
 
 // Those, the scenario's own, and what the cost model rests on.
-std::vector<std::string> notes_on(const Scenario& scenario, const CurvesUsed& curves_used);
+std::vector<std::string> notes_on(const Scenario& scenario, const Grounds& grounds);
 
 }  // namespace seqplan

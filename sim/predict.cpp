@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/scenario/features.hpp"
+#include "model/scenario/layer.hpp"
 #include "model/strategy/compose.hpp"
 #include "sim/notes.hpp"
 #include "sim/step/attention_costs.hpp"
@@ -16,8 +17,8 @@ namespace {
 
 // The time of the useful work at the peak, with the backward pass counted as `attention_backward` forward passes in
 // attention and as two elsewhere.
-Seconds time_at_peak(const Scenario& scenario, double attention_backward, FlopRate linear_peak) {
-  const UsefulWork work = useful_work(scenario);
+Seconds time_at_peak(const Scenario& scenario, const UsefulWork& work, double attention_backward,
+                     FlopRate linear_peak) {
   const FlopRate peak = scenario.gpu.peak;
   Seconds time;
   for (const Pass pass : passes_in(scenario)) {
@@ -28,19 +29,26 @@ Seconds time_at_peak(const Scenario& scenario, double attention_backward, FlopRa
   return time / real(scenario.gpus_used());
 }
 
+Seconds floor_for_work(const Scenario& scenario, const UsefulWork& work) {
+  const Workload& workload = scenario.workload;
+  return time_at_peak(scenario, work, 2.5, peak_for(workload.linear_dtype.value_or(workload.dtype), scenario.gpu));
+}
+
 // Fills in what follows from the scenario and the time.
 Prediction completed(Prediction result, const Scenario& scenario, const CurvesUsed& curves_used) {
   result.gpus = scenario.gpus_used();
   result.padded_seq_len = scenario.padded_seq_len();
-  result.floor = flop_floor(scenario);
-  result.range = time_range_of(scenario, result, curves_used);
-  result.flags = stack_flags(scenario);
+  const UsefulWork work = useful_work(scenario);
+  const Grounds grounds(scenario, curves_used);
+  result.floor = floor_for_work(scenario, work);
+  result.range = time_range_of(scenario, result, grounds);
+  if (!scenario.software.flags.empty()) result.flags = stack_flags(scenario);
   if (!result.memory.fits()) result.remedies = remedies_for(scenario);
-  result.notes = notes_on(scenario, curves_used);
+  result.notes = notes_on(scenario, grounds);
   if (result.time() > Seconds()) {
     result.tokens_per_s = real(scenario.workload.seq_len * scenario.workload.batch) / result.time().value();
     // MFU does not credit backward for computing the scores again.
-    result.mfu = time_at_peak(scenario, 2, scenario.gpu.peak) / result.time();
+    result.mfu = time_at_peak(scenario, work, 2, scenario.gpu.peak) / result.time();
   }
   if (const std::optional<double> price = scenario.cluster.price_per_gpu_hour) {
     result.cost = *price * real(result.gpus) * result.time().value() / 3600;
@@ -56,8 +64,9 @@ struct TimedStep {
 TimedStep timed_step(const Scenario& scenario, Engine engine) {
   TimedStep timed{{.engine = engine}};
   Prediction& result = timed.result;
-  TimedAttention attention = timed_attention(scenario, engine);
-  StepTime step = time_step(scenario, attention.costs);
+  const OperationCosts costs(scenario);
+  TimedAttention attention = timed_attention(scenario, engine, costs);
+  StepTime step = time_step(scenario, attention.costs, costs);
   result.passes = attention.passes;
   timed.curves_used = std::move(attention.curves_used);
   timed.curves_used.merge(step.curves_used);
@@ -97,13 +106,12 @@ Memory memory_of(const Scenario& scenario) {
 
 Bytes least_memory_of(const Scenario& scenario) {
   if (!scenario.workload.is_step()) return scenario.software.runtime_memory;
-  return step_memory(scenario, attention_costs(scenario, [](const Scenario&, Pass, AttentionCost&) {})).peak;
+  AttentionCosts no_buffers;
+  for (const Mixer mixer : scenario.attention_kinds()) no_buffers.try_emplace(mixer);
+  return step_memory(scenario, no_buffers).peak;
 }
 
-Seconds flop_floor(const Scenario& scenario) {
-  const Workload& workload = scenario.workload;
-  return time_at_peak(scenario, 2.5, peak_for(workload.linear_dtype.value_or(workload.dtype), scenario.gpu));
-}
+Seconds flop_floor(const Scenario& scenario) { return floor_for_work(scenario, useful_work(scenario)); }
 
 Seconds time_without_attention_exchanges(const Scenario& scenario) {
   if (!scenario.workload.is_step()) return kernels_of_last_rank(scenario.in_costliest_layer());
@@ -138,7 +146,7 @@ Prediction summarise(const Scenario& scenario, Engine engine, const Simulation& 
   Bytes sent;
   for (const Pass pass : passes_in(scenario)) {
     PassSummary& summary = result.passes.at(static_cast<std::size_t>(pass));
-    summary = summary_of(scenario.in_costliest_layer(), simulation.ranks, pass);
+    summary = summary_of(*InLayer::costliest(scenario), simulation.ranks, pass);
     sent += summary.most.sent;
   }
   Ledger ledger;

@@ -1,103 +1,140 @@
 #include "sim/round_times.hpp"
 
 #include <algorithm>
-#include <ranges>
+#include <numeric>
 #include <stdexcept>
+
+#include "model/base/watcher.hpp"
 
 namespace seqplan {
 namespace {
 
-std::vector<Count> traffic_of(const std::vector<const Task*>& round) {
-  std::vector<Count> traffic;
-  for (const Task* task : round) {
-    traffic.push_back(task != nullptr ? static_cast<Count>(task->pattern) : -1);
-    if (task == nullptr) continue;
-    traffic.insert(traffic.end(), {task->group.first, task->group.size, task->group.stride, task->part.value(),
-                                   std::ssize(task->sends), std::ssize(task->receives)});
-    for (const Transfer& send : task->sends)
-      traffic.insert(traffic.end(), {send.peer, send.bytes.value(), send.messages});
-    for (const Transfer& receive : task->receives) traffic.push_back(receive.peer);
-  }
-  return traffic;
+// Adds all that the time of the exchange depends on.
+void describe_traffic(std::vector<Count>& traffic, const Task* task) {
+  traffic.push_back(task != nullptr ? static_cast<Count>(task->pattern) : -1);
+  if (task == nullptr) return;
+  const auto add = [&](auto... figures) { (traffic.push_back(figures), ...); };
+  add(task->group.first, task->group.size, task->group.stride, task->part.value(), std::ssize(task->sends),
+      std::ssize(task->receives));
+  for (const Transfer& send : task->sends) add(send.peer, send.bytes.value(), send.messages);
+  for (const Transfer& receive : task->receives) add(receive.peer);
 }
 
-// A send, or a whole collective under its first member.
-struct Movement {
-  int peer = 0;
-  std::vector<Flow> flows;
-  Seconds time;
+// A group runs along an axis of the grid, so a rank moved along that axis is still in it.
+Group group_around(int rank, Group like) {
+  return {rank - rank / like.stride % like.size * like.stride, like.size, like.stride};
+}
+
+// The sends of all ranks in one round, and the collectives, each as a send of its first member to itself.
+class Movements {
+ public:
+  explicit Movements(int ranks) : first_of_(ranks + 1) {
+    flows_.reserve(ranks);
+    movements_.reserve(ranks);
+  }
+
+  // Senders must come in order.
+  void add(int from, int to, std::span<Flow> flows) {
+    movements_.push_back({to, flows.size()});
+    for (Flow& flow : flows) flows_.push_back(std::move(flow));
+    ++first_of_[from + 1];
+  }
+
+  void time_together(std::span<const Bandwidth> capacities) {
+    std::partial_sum(first_of_.begin(), first_of_.end(), first_of_.begin());
+    LinkLoads loads(capacities.size());
+    for (const Flow& flow : flows_) loads.add(flow);
+    auto flow = flows_.begin();
+    for (Movement& movement : movements_) {
+      for (std::size_t left = movement.flows; left > 0; --left)
+        movement.time = std::max(movement.time, loads.time_of(*flow++, capacities));
+    }
+  }
+
+  [[nodiscard]] Seconds time_of_send(int from, std::size_t index) const {
+    return movements_[first_of_[from] + index].time;
+  }
+
+  [[nodiscard]] Seconds time_between(int from, int to) const {
+    for (int index = first_of_[from]; index < first_of_[from + 1]; ++index) {
+      if (movements_[index].peer == to) return movements_[index].time;
+    }
+    throw std::logic_error("an exchange has no counterpart in its round");
+  }
+
+ private:
+  struct Movement {
+    int peer = 0;
+    std::size_t flows = 0;
+    Seconds time;
+  };
+
+  std::vector<Flow> flows_;
+  std::vector<Movement> movements_;
+  std::vector<int> first_of_;  // each rank's place in `movements_`, once they are timed
 };
-
-void time_together(std::vector<std::vector<Movement>>& sent_by, std::span<const Bandwidth> capacities) {
-  LinkLoads loads;
-  for (const Movement& movement : std::views::join(sent_by)) {
-    for (const Flow& flow : movement.flows) loads.add(flow);
-  }
-  for (Movement& movement : std::views::join(sent_by)) {
-    for (const Flow& flow : movement.flows) movement.time = std::max(movement.time, loads.time_of(flow, capacities));
-  }
-}
 
 }  // namespace
 
 const ExchangeTimes& RoundTimes::of(int rank, const Task& exchange) {
   std::vector<const Times*>& rounds = by_round_.at(index_of(exchange.stream));
-  if (exchange.round >= std::ssize(rounds)) rounds.resize(exchange.round + 1);
+  if (exchange.round >= std::ssize(rounds)) rounds.resize(2 * exchange.round + 64);
   if (rounds[exchange.round] == nullptr) {
-    Round round;
+    round_.clear();
+    traffic_.clear();
+    traffic_.reserve(12 * ranks_.all().size());
     for (const RankTasks& each : ranks_.all()) {
       const std::vector<int>& tasks = each.by_round.at(index_of(exchange.stream));
       const int task = exchange.round < std::ssize(tasks) ? tasks[exchange.round] : -1;
-      round.push_back(task < 0 ? nullptr : &each.tasks[task]);
+      round_.push_back(task < 0 ? nullptr : &each.tasks[task]);
+      describe_traffic(traffic_, round_.back());
     }
-    const auto [entry, is_new] = by_traffic_.try_emplace(traffic_of(round));
-    if (is_new) entry->second = compute(round);
+    const auto [entry, is_new] = by_traffic_.try_emplace(traffic_);
+    if (is_new) entry->second = compute(round_);
     rounds[exchange.round] = &entry->second;
   }
   return (*rounds[exchange.round])[rank];
 }
 
 RoundTimes::Times RoundTimes::compute(const Round& round) {
+  stop_if_asked();
   const RankClasses& classes = ranks_.classes();
   const auto for_each_rank = [&](auto visit) {
     for (int rank = 0; rank < ranks_.group_size(); ++rank) {
       if (const Task* task = round[ranks_.index_for(rank)]) visit(rank, *task);
     }
   };
-  // A group runs along an axis of the grid, so a rank moved along that axis is still in it.
-  const auto group_of = [&](int rank, const Task& task) {
-    const Group& group = task.group;
-    return Group{rank - rank / group.stride % group.size * group.stride, group.size, group.stride};
-  };
 
-  std::vector<std::vector<Movement>> sent_by(ranks_.group_size());
-
+  Movements movements(ranks_.group_size());
   for_each_rank([&](int rank, const Task& task) {
-    if (task.is_collective() && group_of(rank, task).first == rank) {
-      sent_by[rank].push_back({rank, links_.flows(task.pattern, group_of(rank, task), task.part)});
+    if (task.is_collective() && group_around(rank, task.group).first == rank) {
+      std::vector<Flow> flows = links_.flows(task.pattern, group_around(rank, task.group), task.part);
+      movements.add(rank, rank, flows);
     }
     for (Transfer send : task.sends) {
       send.peer = classes.peer_of(rank, send.peer);
-      sent_by[rank].push_back({send.peer, {links_.flow(rank, send, task.group.size)}});
+      Flow flow = links_.flow(rank, send, task.group.size);
+      movements.add(rank, send.peer, {&flow, 1});
     }
   });
-  time_together(sent_by, links_.capacities());
+  movements.time_together(links_.capacities());
 
   Times times(round.size());
+  for (std::size_t rank = 0; rank < round.size(); ++rank) {
+    if (round[rank] == nullptr) continue;
+    times[rank].sends.resize(round[rank]->sends.size());
+    times[rank].receives.resize(round[rank]->receives.size());
+  }
+  const auto raise = [](Seconds& time, Seconds to) { time = std::max(time, to); };
   for_each_rank([&](int rank, const Task& task) {
-    const auto raise = [&](Seconds& time, int from, int to) {
-      const auto movement = std::ranges::find(sent_by[from], to, &Movement::peer);
-      if (movement == sent_by[from].end()) throw std::logic_error("an exchange has no counterpart in its round");
-      time = std::max(time, movement->time);
-    };
     ExchangeTimes& own = times[ranks_.index_for(rank)];
-    own.sends.resize(task.sends.size());
-    own.receives.resize(task.receives.size());
-    if (task.is_collective()) raise(own.collective, group_of(rank, task).first, group_of(rank, task).first);
-    for (std::size_t i = 0; i < own.sends.size(); ++i)
-      raise(own.sends[i], rank, classes.peer_of(rank, task.sends[i].peer));
+    if (task.is_collective()) {
+      const int first = group_around(rank, task.group).first;
+      raise(own.collective, movements.time_between(first, first));
+    }
+    for (std::size_t i = 0; i < own.sends.size(); ++i) raise(own.sends[i], movements.time_of_send(rank, i));
     for (std::size_t i = 0; i < own.receives.size(); ++i)
-      raise(own.receives[i], classes.peer_of(rank, task.receives[i].peer), rank);
+      raise(own.receives[i], movements.time_between(classes.peer_of(rank, task.receives[i].peer), rank));
   });
   return times;
 }

@@ -11,8 +11,8 @@ namespace seqplan {
 // Of one rank's exchange. Where the rank stands for a class, each is the longest in the class.
 struct ExchangeTimes {
   Seconds collective;
-  std::vector<Seconds> sends;
-  std::vector<Seconds> receives;
+  SmallVector<Seconds, 1> sends;
+  SmallVector<Seconds, 1> receives;
 };
 
 class RoundTimes {
@@ -30,6 +30,9 @@ class RoundTimes {
 
   const PricedRanks& ranks_;
   LinkCosts& links_;
+  // Of the round in hand, kept only to save allocations.
+  Round round_;
+  std::vector<Count> traffic_;
   std::array<std::vector<const Times*>, stream_count> by_round_;
   // A ring repeats the same round, and working it out visits every rank.
   std::map<std::vector<Count>, Times> by_traffic_;

@@ -6,6 +6,7 @@
 
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
+#include "model/scenario/layer.hpp"
 #include "model/strategy/alike.hpp"
 #include "model/strategy/compose.hpp"
 #include "sim/analytical_engine.hpp"
@@ -17,7 +18,7 @@ namespace {
 // A class is timed with the slowest link of any of its ranks. Where groups straddle nodes unevenly, no one rank meets
 // all of those links, so then it is better to time every rank while that is quick.
 bool needs_every_rank(const Scenario& scenario, const ScheduleSize& size) {
-  if (size.all_ranks > largest_for_auto_event) return false;
+  if (size.all_ranks > largest_for_auto_event || size.all_ranks == size.representatives) return false;
   // A zigzag's ranks have equal work in kernels of different shapes, which hold exchanges up for different times.
   if (scenario.software.lost_overlap > 0 || scenario.software.slice_cost > Seconds()) return true;
   const Network network = network_of(scenario);
@@ -26,8 +27,7 @@ bool needs_every_rank(const Scenario& scenario, const ScheduleSize& size) {
                               [&](int side) { return network.repeats_every(ranks *= side); });
 }
 
-void refuse_if_too_large(const Scenario& scenario, bool every_rank) {
-  const ScheduleSize size = schedule_size(scenario);
+void refuse_if_too_large(const ScheduleSize& size, bool every_rank) {
   const Count operations = every_rank ? size.all_ranks : size.representatives;
   if (operations <= largest_schedule) return;
   throw InputError(fmt::format("this layout has about {} operations to time, and the most is {}; {}",
@@ -38,10 +38,16 @@ void refuse_if_too_large(const Scenario& scenario, bool every_rank) {
                                      "plain mask, whose ranks are alike"));
 }
 
-PricedRanks priced(const Scenario& scenario, const OperationCosts& costs, bool asked_for_all) {
-  const Scenario layer = scenario.in_costliest_layer();
-  const bool every_rank = asked_for_all || needs_every_rank(layer, schedule_size(layer));
-  refuse_if_too_large(layer, every_rank);
+// Throws if those are too many.
+bool prices_every_rank(const Scenario& layer, Passes passes, Ranks ranks) {
+  const ScheduleSize size = schedule_size(layer, passes);
+  const bool every_rank = ranks == Ranks::all || needs_every_rank(layer, size);
+  refuse_if_too_large(size, every_rank);
+  return every_rank;
+}
+
+PricedRanks priced(const Scenario& layer, const OperationCosts& costs, Ranks ranks) {
+  const bool every_rank = prices_every_rank(layer, layer.workload.pass, ranks);
   const Schedule schedule = make_schedule(layer);
   return {schedule, every_rank ? RankClasses{} : schedule.classes, costs};
 }
@@ -49,7 +55,7 @@ PricedRanks priced(const Scenario& scenario, const OperationCosts& costs, bool a
 }  // namespace
 
 Count operations_to_time(const Scenario& scenario, Engine engine) {
-  const ScheduleSize size = schedule_size(scenario.in_costliest_layer());
+  const ScheduleSize size = schedule_size(*InLayer::costliest(scenario));
   return engine == Engine::event || needs_every_rank(scenario, size) ? size.all_ranks : size.representatives;
 }
 
@@ -59,13 +65,42 @@ Engine default_engine(const Scenario& scenario) {
 
 Simulation simulate(const Scenario& scenario, Engine engine, Ranks ranks) {
   const OperationCosts costs(scenario);
-  PricedRanks tasks = priced(scenario, costs, engine == Engine::event || ranks == Ranks::all);
-  LinkCosts links(network_of(scenario), costs.profile().links);
-  Timeline timeline = engine == Engine::event ? run_events(tasks, links) : run_analytical(tasks, links);
-  return {std::move(tasks), std::move(timeline), links.curves_used()};
+  return simulate(scenario, engine,
+                  priced(*InLayer::costliest(scenario), costs, engine == Engine::event ? Ranks::all : ranks), costs);
 }
 
-PricedRanks price_ranks(const Scenario& scenario) { return priced(scenario, OperationCosts(scenario), false); }
+Simulation simulate(const Scenario& scenario, Engine engine, PricedRanks ranks, const OperationCosts& costs) {
+  LinkCosts links(network_of(scenario), costs.profile().links);
+  Timeline timeline = engine == Engine::event ? run_events(ranks, links) : run_analytical(ranks, links);
+  return {std::move(ranks), std::move(timeline), links.curves_used()};
+}
+
+PricedRanks price_ranks(const Scenario& scenario) {
+  return priced(*InLayer::costliest(scenario), OperationCosts(scenario), Ranks::one_of_each_class);
+}
+
+void price_each_pass(const Scenario& layer, const OperationCosts& costs, Ranks ranks,
+                     const std::function<void(Pass, PricedRanks)>& visit) {
+  if (const Passes passes = layer.workload.pass; passes != Passes::both) {
+    visit(passes == Passes::forward ? Pass::forward : Pass::backward, priced(layer, costs, ranks));
+    return;
+  }
+  const bool every_rank = prices_every_rank(layer, Passes::forward, ranks);
+  if (!layer.workload.is_step() || every_rank != prices_every_rank(layer, Passes::backward, ranks)) {
+    Scenario one_pass = layer;
+    for (const Passes passes : {Passes::forward, Passes::backward}) {
+      one_pass.workload.pass = passes;
+      price_each_pass(one_pass, costs, ranks, visit);
+    }
+    return;
+  }
+  std::vector<RankTasks> forward;
+  const Schedule schedule = make_backward_schedule(
+      layer, [&](const Program& program, const Mask& mask) { forward.push_back(price(program, mask, costs)); });
+  PricedRanks backward(schedule, every_rank ? RankClasses{} : schedule.classes, costs);
+  visit(Pass::forward, PricedRanks(backward, std::move(forward)));
+  visit(Pass::backward, std::move(backward));
+}
 
 RankMemory fullest_of(const PricedRanks& ranks) {
   return std::ranges::max_element(ranks.all(), {}, [](const RankTasks& rank) { return rank.memory.total(); })->memory;

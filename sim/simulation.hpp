@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <set>
 #include <string_view>
 
@@ -34,6 +35,12 @@ Simulation simulate(const Scenario& scenario, Engine engine, Ranks ranks = Ranks
 
 // The same ranks, before they are timed.
 PricedRanks price_ranks(const Scenario& scenario);
+
+// For a step, in which other work lies between a layer's passes: prices each pass of `layer` on its own.
+void price_each_pass(const Scenario& layer, const OperationCosts& costs, Ranks ranks,
+                     const std::function<void(Pass, PricedRanks)>& visit);
+
+Simulation simulate(const Scenario& scenario, Engine engine, PricedRanks ranks, const OperationCosts& costs);
 
 RankMemory fullest_of(const PricedRanks& ranks);
 

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/base/watcher.hpp"
+
 namespace seqplan {
 namespace {
 
-std::vector<Transfer> transfers_of(const Program& program, const std::vector<Message>& messages) {
-  std::vector<Transfer> transfers;
+void add_transfers(Transfers& transfers, const Program& program, const std::vector<Message>& messages) {
   for (const Message& message : messages) {
     if (message.peer == program.rank) continue;
     const auto same_peer = std::ranges::find(transfers, message.peer, &Transfer::peer);
@@ -18,7 +19,6 @@ std::vector<Transfer> transfers_of(const Program& program, const std::vector<Mes
       ++same_peer->messages;
     }
   }
-  return transfers;
 }
 
 void add_exchange(Task& task, Tally& tally, const Program& program, const Exchange& exchange) {
@@ -28,8 +28,8 @@ void add_exchange(Task& task, Tally& tally, const Program& program, const Exchan
   task.round = exchange.round;
   if (exchange.pattern == Pattern::send_receive) {
     task.basis = Basis::send_receive;
-    task.sends = transfers_of(program, exchange.sends);
-    task.receives = transfers_of(program, exchange.receives);
+    add_transfers(task.sends, program, exchange.sends);
+    add_transfers(task.receives, program, exchange.receives);
     for (const Transfer& transfer : task.sends) tally.sent += transfer.bytes;
     for (const Transfer& transfer : task.receives) tally.received += transfer.bytes;
     return;
@@ -80,10 +80,11 @@ RankTasks price(const Program& program, const Mask& mask, const OperationCosts& 
   for (const Operation& operation : std::span(program.operations).subspan(program.first_timed)) {
     const auto index = static_cast<int>(result.tasks.size());
     result.host_time += costs.host_time(program, operation.action);
-    Task task{.name = operation.name,
-              .pass = operation.pass,
-              .stream = operation.stream,
-              .issued = costs.host_runs_ahead() ? Seconds() : result.host_time};
+    Task& task = result.tasks.emplace_back();
+    task.name = operation.name;
+    task.pass = operation.pass;
+    task.stream = operation.stream;
+    if (!costs.host_runs_ahead()) task.issued = result.host_time;
     if (const int before = std::exchange(last_on.at(index_of(task.stream)), index); before >= 0)
       task.waits.push_back(before);
     for (const int wait : operation.waits) {
@@ -95,8 +96,9 @@ RankTasks price(const Program& program, const Mask& mask, const OperationCosts& 
     if (const auto* exchange = std::get_if<Exchange>(&operation.action)) {
       add_exchange(task, tally, program, *exchange);
       std::vector<int>& rounds = result.by_round.at(index_of(task.stream));
-      rounds.resize(task.round + 1, -1);
-      rounds.back() = index;
+      if (rounds.empty()) rounds.reserve(program.operations.size());
+      while (std::ssize(rounds) < task.round) rounds.push_back(-1);
+      rounds.push_back(index);
     } else {
       const KernelCost cost = costs.kernel(program, mask, operation.action);
       task.basis = basis_of_kernel(operation.action);
@@ -106,7 +108,7 @@ RankTasks price(const Program& program, const Mask& mask, const OperationCosts& 
       tally.pairs += cost.pairs;
       result.memory.workspace = std::max(result.memory.workspace, cost.workspace);
     }
-    result.tasks.push_back(std::move(task));
+
     if (holds_up > 0) hold_up_exchanges(result.tasks, holds_up);
   }
   return result;
@@ -116,6 +118,7 @@ PricedRanks::PricedRanks(const Schedule& schedule, RankClasses classes, const Op
     : classes_(std::move(classes)), index_(schedule.ranks) {
   for (int rank = 0; rank < schedule.ranks; ++rank) {
     if (classes_.representative_of(rank) != rank) continue;
+    stop_if_asked();
     index_[rank] = static_cast<int>(priced_.size());
     priced_.push_back(price(schedule.program(rank), schedule.attention.mask, costs));
   }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/base/small_vector.hpp"
 #include "model/cost/operation_cost.hpp"
 #include "model/schedule/schedule.hpp"
 
@@ -30,13 +31,15 @@ constexpr std::optional<Algorithm> algorithm_of(Basis basis) {
   return basis <= Basis::all_reduce ? std::optional(static_cast<Algorithm>(basis)) : std::nullopt;
 }
 
+using Transfers = SmallVector<Transfer, 1>;
+
 struct Task {
   std::string_view name;
   Pass pass = Pass::forward;
   Stream stream = Stream::compute;
   Basis basis = Basis::streaming;
-  Seconds issued;          // when the host, which never waits for the device, has finished the call
-  std::vector<int> waits;  // earlier tasks, the one before it on its own stream among them
+  Seconds issued;             // when the host, which never waits for the device, has finished the call
+  SmallVector<int, 4> waits;  // earlier tasks, the one before it on its own stream among them
 
   // Of a kernel.
   Seconds duration;
@@ -47,8 +50,8 @@ struct Task {
   Group group;
   int round = 0;
   Bytes part;  // of a collective
-  std::vector<Transfer> sends;
-  std::vector<Transfer> receives;
+  Transfers sends;
+  Transfers receives;
   // It gets no SMs until `hold` after the later kernel `held_by` is ready. Its `waits` include that kernel's.
   int held_by = -1;
   Seconds hold;
@@ -85,6 +88,9 @@ RankTasks price(const Program& program, const Mask& mask, const OperationCosts& 
 class PricedRanks {
  public:
   PricedRanks(const Schedule& schedule, RankClasses classes, const OperationCosts& costs);
+  // The same ranks as `like`, in another pass.
+  PricedRanks(const PricedRanks& like, std::vector<RankTasks> priced)
+      : classes_(like.classes_), priced_(std::move(priced)), index_(like.index_) {}
 
   [[nodiscard]] const std::vector<RankTasks>& all() const { return priced_; }
   [[nodiscard]] const RankClasses& classes() const { return classes_; }

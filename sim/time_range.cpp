@@ -32,25 +32,23 @@ class Deviations {
 };
 
 // Of the least known tier that the algorithm ran on, or that any did.
-double link_spread(const Scenario& scenario, const CurvesUsed& curves_used, std::optional<Algorithm> only) {
+double link_spread(const Grounds& grounds, std::optional<Algorithm> only) {
   double spread = 0;
-  for (const auto& [tier, algorithm] : curves_used) {
-    if (only.value_or(algorithm) == algorithm)
-      spread = std::max(spread, link_evidence(scenario, tier, algorithm).spread);
+  for (const auto& [curve, evidence] : grounds.links) {
+    if (only.value_or(curve.second) == curve.second) spread = std::max(spread, evidence.spread);
   }
-  return spread == 0 && only ? link_spread(scenario, curves_used, {}) : spread;
+  return spread == 0 && only ? link_spread(grounds, {}) : spread;
 }
 
-double spread_of(const Scenario& scenario, Basis basis) {
-  const Workload& workload = scenario.workload;
+double spread_of(const Scenario& scenario, const Grounds& grounds, Basis basis) {
   switch (basis) {
-    case Basis::forward_attention: return attention_evidence(scenario, Pass::forward).spread;
-    case Basis::backward_attention: return attention_evidence(scenario, Pass::backward).spread;
-    case Basis::matrix: return matrix_evidence(scenario, workload.linear_dtype.value_or(workload.dtype)).spread;
+    case Basis::forward_attention: return grounds.attention.front().value().spread;
+    case Basis::backward_attention: return grounds.attention.back().value().spread;
+    case Basis::matrix: return grounds.matrix.value().spread;
     case Basis::streaming:
       // In a step, the bytes are a stack's rough figure too.
-      return std::hypot(streaming_evidence(scenario).spread, workload.is_step() ? guessed_spread("elementwise") : 0);
-    case Basis::host: return host_evidence(scenario).spread;
+      return std::hypot(grounds.streaming.spread, scenario.workload.is_step() ? guessed_spread("elementwise") : 0);
+    case Basis::host: return grounds.host.spread;
     case Basis::guess: return guessed_spread("guess");
     default: return 0;
   }
@@ -58,6 +56,7 @@ double spread_of(const Scenario& scenario, Basis basis) {
 
 // Of the whole runs of this kind that were in the calibration; 0 without any.
 double spread_of_runs(const Scenario& scenario) {
+  if (!scenario.calibration) return 0;
   const ProfileTable* fitted = calibrated_table(
       scenario, scenario.workload.is_step() ? gpu_tables(scenario.gpu, "step").own : scenario.software_table());
   return fitted != nullptr && fitted->figures.contains("spread") ? fitted->figures.at("spread") : 0;
@@ -65,7 +64,7 @@ double spread_of_runs(const Scenario& scenario) {
 
 }  // namespace
 
-Interval time_range_of(const Scenario& scenario, const Prediction& prediction, const CurvesUsed& curves_used) {
+Interval time_range_of(const Scenario& scenario, const Prediction& prediction, const Grounds& grounds) {
   const Breakdown& time = prediction.breakdown;
   if (scenario.software.ideal) return {time.time, time.time};
   std::map<Basis, Seconds> parts;
@@ -75,14 +74,14 @@ Interval time_range_of(const Scenario& scenario, const Prediction& prediction, c
   Deviations links;
   for (const auto& [basis, part] : parts) {
     if (const std::optional<Algorithm> algorithm = algorithm_of(basis)) {
-      links.add(part, link_spread(scenario, curves_used, algorithm));
+      links.add(part, link_spread(grounds, algorithm));
     } else {
-      all.add(part, spread_of(scenario, basis));
+      all.add(part, spread_of(scenario, grounds, basis));
     }
   }
   // Faster links can only win back what is not under a kernel. Slower ones first use up their slack.
   const Seconds moving = time.exposed + time.hidden;
-  const Seconds overrun = moving * std::exp(link_spread(scenario, curves_used, {})) - time.time;
+  const Seconds overrun = moving * std::exp(link_spread(grounds, {})) - time.time;
   all.add(std::min(links.down(), time.exposed + time.idle), std::max(links.up(), overrun));
   all.add(Seconds(), time.hidden * guessed_spread("overlap"));
   // With every part right, a real stack still puts them together in its own way. Whole runs show the sum of it all.

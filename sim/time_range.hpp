@@ -1,11 +1,12 @@
 // The range that should hold 80% of real runs, from the spread of each part on the critical path.
 #pragma once
 
+#include "model/cost/evidence.hpp"
 #include "sim/predict.hpp"
 
 namespace seqplan {
 
 // `prediction` needs its breakdown, critical path and floor.
-Interval time_range_of(const Scenario& scenario, const Prediction& prediction, const CurvesUsed& curves_used);
+Interval time_range_of(const Scenario& scenario, const Prediction& prediction, const Grounds& grounds);
 
 }  // namespace seqplan

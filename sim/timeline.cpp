@@ -19,7 +19,7 @@ Seconds ready_time(const Task& task, const std::vector<Task>& tasks, const std::
 }
 
 std::vector<Interval> merged(std::vector<Interval> intervals) {
-  std::ranges::sort(intervals, {}, &Interval::start);
+  if (!std::ranges::is_sorted(intervals, {}, &Interval::start)) std::ranges::sort(intervals, {}, &Interval::start);
   std::size_t kept = 0;
   for (const Interval& interval : intervals) {
     if (kept > 0 && interval.start <= intervals[kept - 1].end) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/base/small_vector.hpp"
+
 namespace seqplan {
 namespace {
 
@@ -36,7 +38,13 @@ Strip strip_of(const Tile& tile, const AttentionCall& call) {
 
 // Tiles with rows in common belong to the same thread blocks, which go through them one after another.
 void add_blocks(KernelWork& work, const AttentionCall& call) {
-  std::vector<std::pair<Count, double>> edges;
+  struct Edge {
+    Count at;
+    double steps;
+
+    auto operator<=>(const Edge&) const = default;
+  };
+  SmallVector<Edge, 8> edges;
   edges.reserve(2 * call.tiles.size());
   Count owned = 0;
   for (const Tile& tile : call.tiles) {
@@ -44,14 +52,15 @@ void add_blocks(KernelWork& work, const AttentionCall& call) {
     work.blocks += strip.blocks;
     work.steps += strip.blocks * strip.mean_steps;
     owned += strip.owned.size();
-    edges.insert(edges.end(), {{strip.owned.begin, strip.longest}, {strip.owned.end, -strip.longest}});
+    edges.push_back({strip.owned.begin, strip.longest});
+    edges.push_back({strip.owned.end, -strip.longest});
   }
   if (!std::ranges::is_sorted(edges)) std::ranges::sort(edges);
   Count distinct = 0;
   double steps = 0;
   for (std::size_t edge = 0; edge < edges.size(); ++edge) {
-    if (steps > 0) distinct += edges[edge].first - edges[edge - 1].first;
-    steps += edges[edge].second;
+    if (steps > 0) distinct += edges[edge].at - edges[edge - 1].at;
+    steps += edges[edge].steps;
     work.longest_block = std::max(work.longest_block, steps);
   }
   if (distinct < owned) work.blocks = std::max(1.0, std::round(work.blocks * real(distinct) / real(owned)));
@@ -64,7 +73,8 @@ double busiest_sm(const KernelWork& work, const KernelCurve& curve, double sms) 
   const double longest = std::max(mean, work.longest_block + curve.block_steps);
   const double waves = work.blocks / sms;
   // Equal blocks leave the last wave part empty. Unequal ones fill each other's gaps, but the long ones stick out.
-  const double evenness = std::pow(mean / longest, 4);
+  const double squared = (mean / longest) * (mean / longest);
+  const double evenness = squared * squared;
   const double unsplit =
       std::max(longest, mean * (waves + evenness * (std::ceil(waves) - waves)) + curve.tail * (longest - mean));
   if (waves >= 1) return unsplit;

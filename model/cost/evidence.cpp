@@ -44,7 +44,7 @@ std::vector<std::string> other_owners(const Scenario& scenario, const std::strin
   std::vector<std::string> owners;
   const std::vector<std::string> wanted = split(own, '.');
   const std::ptrdiff_t suffix = wanted.size() > 2 ? 1 : 0;
-  for (const auto& [name, table] : scenario.calibration ? *scenario.calibration : ProfileTables{}) {
+  for (const auto& [name, table] : *scenario.calibration) {
     const std::vector<std::string> parts = split(name, '.');
     if (parts.front() == wanted.front() && (suffix == 0 || parts.back() == wanted.back())) {
       owners.push_back(fmt::format("{}", fmt::join(parts.begin() + 1, parts.end() - suffix, " with ")));
@@ -54,6 +54,7 @@ std::vector<std::string> other_owners(const Scenario& scenario, const std::strin
 }
 
 void note_fallback(Evidence& evidence, const Scenario& scenario, const std::string& own) {
+  if (!scenario.calibration) return;
   const std::vector<std::string> owners = other_owners(scenario, own);
   if (owners.empty()) return;
   std::vector<std::string> wanted = split(own, '.');
@@ -152,14 +153,14 @@ Evidence link_evidence(const Scenario& scenario, Tier tier, Algorithm algorithm)
       {"nominal_gb_per_s", rates.at(index), nominal_rate(scenario, tier).value() / 1e9,
        nominal_rate(presets_alone(scenario), tier).value() / 1e9},
       tier == Tier::network ? "other_network" : "other_fabric");
-  if (evidence.calibrated) return evidence;
+  if (evidence.calibrated || !scenario.calibration) return evidence;
   if (const double surprise = surprise_on(scenario, tier); surprise >= 0) {
     widen(evidence, surprise);
     return evidence;
   }
   // The profile's other links may just be the cluster's other tiers.
   std::vector<std::string> others;
-  for (const auto& [name, table] : scenario.calibration ? *scenario.calibration : ProfileTables{}) {
+  for (const auto& [name, table] : *scenario.calibration) {
     const std::vector<std::string> parts = split(name, '.');
     const bool same_tier = parts[1].starts_with("ib-") == (tier == Tier::network) && parts[1] != "bridge";
     if ((parts[0] == "link" || parts[0] == "all_reduce") && same_tier && tier != Tier::bridge) others = {parts[1]};
@@ -183,16 +184,33 @@ Evidence host_evidence(const Scenario& scenario) {
   return evidence;
 }
 
-std::vector<Evidence> evidence_for(const Scenario& scenario, const CurvesUsed& curves_used) {
+Grounds::Grounds(const Scenario& scenario, const CurvesUsed& curves_used)
+    : streaming(streaming_evidence(scenario)), host(host_evidence(scenario)) {
   const Workload& workload = scenario.workload;
-  std::vector<Evidence> all;
   for (const Pass pass : {Pass::forward, Pass::backward}) {
-    if (includes(workload.pass, pass)) all.push_back(attention_evidence(scenario, pass));
+    if (includes(workload.pass, pass))
+      attention.at(static_cast<std::size_t>(pass)) = attention_evidence(scenario, pass);
   }
-  if (workload.is_step()) all.push_back(matrix_evidence(scenario, workload.linear_dtype.value_or(workload.dtype)));
-  all.push_back(streaming_evidence(scenario));
-  for (const auto& [tier, algorithm] : curves_used) all.push_back(link_evidence(scenario, tier, algorithm));
-  all.push_back(host_evidence(scenario));
+  if (workload.is_step()) matrix = matrix_evidence(scenario, workload.linear_dtype.value_or(workload.dtype));
+  for (const auto& [tier, algorithm] : curves_used) links[{tier, algorithm}] = link_evidence(scenario, tier, algorithm);
+}
+
+std::vector<const Evidence*> Grounds::all() const {
+  std::vector<const Evidence*> list;
+  list.reserve(5 + links.size());
+  for (const std::optional<Evidence>* each : {&attention.front(), &attention.back(), &matrix}) {
+    if (each->has_value()) list.push_back(&each->value());
+  }
+  list.push_back(&streaming);
+  for (const auto& [curve, evidence] : links) list.push_back(&evidence);
+  list.push_back(&host);
+  return list;
+}
+
+std::vector<Evidence> evidence_for(const Scenario& scenario, const CurvesUsed& curves_used) {
+  const Grounds grounds(scenario, curves_used);
+  std::vector<Evidence> all;
+  std::ranges::transform(grounds.all(), std::back_inserter(all), [](const Evidence* evidence) { return *evidence; });
   return all;
 }
 

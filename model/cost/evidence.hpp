@@ -1,6 +1,9 @@
 // How well each of a scenario's curves is known, and what a reader should be told about it.
 #pragma once
 
+#include <array>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +25,20 @@ Evidence link_evidence(const Scenario& scenario, Tier tier, Algorithm algorithm)
 Evidence host_evidence(const Scenario& scenario);
 
 // What a prediction of the scenario rests on, if its exchanges used those curves.
+struct Grounds {
+  Grounds(const Scenario& scenario, const CurvesUsed& curves_used);
+
+  // In the order of the members.
+  [[nodiscard]] std::vector<const Evidence*> all() const;
+
+  std::array<std::optional<Evidence>, 2> attention;  // by Pass
+  std::optional<Evidence> matrix;                    // of a step
+  Evidence streaming;
+  std::map<std::pair<Tier, Algorithm>, Evidence> links;
+  Evidence host;
+};
+
+// The same as a list.
 std::vector<Evidence> evidence_for(const Scenario& scenario, const CurvesUsed& curves_used);
 
 // One of the guesses in the built-in table `spread`.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
+#include <utility>
 
 namespace seqplan {
 namespace {
@@ -34,46 +36,78 @@ double inflation(const LinkCurve& curve, double bytes, int peers, int messages, 
   return std::max(inflation(curve, bytes, peers), on_a_channel / bytes / curve.channel_share);
 }
 
-// The group's members, domain by domain.
-std::vector<std::vector<int>> by_domain(const Network& network, Group group) {
-  std::vector<std::vector<int>> domains;
+// The group in runs of members for which `place_of(rank)` is the same.
+template <class PlaceOf>
+SmallVector<Group, 8> runs_of(Group group, PlaceOf place_of) {
+  SmallVector<Group, 8> runs;
+  int last_place = -1;
   for (int index = 0; index < group.size; ++index) {
-    const int rank = group.rank(index);
-    if (index == 0 || network.domain_of(rank) != network.domain_of(domains.back().back())) domains.emplace_back();
-    domains.back().push_back(rank);
+    const int place = place_of(group.rank(index));
+    if (place != std::exchange(last_place, place)) runs.push_back({group.rank(index), 0, group.stride});
+    ++runs.back().size;
   }
-  return domains;
+  return runs;
 }
 
-// Some of one rank's peers in an all-to-all, which it reaches the same way.
-struct Fan {
-  Route route;
-  int peers = 1;
-};
+SmallVector<Group, 8> by_domain(const Network& network, Group group) {
+  return runs_of(group, [&](int rank) { return network.domain_of(rank); });
+}
+
+// Of the members of `a`, those that are not in `b`. Both are runs of one group, and they meet.
+int count_outside(Group a, Group b) {
+  const int first = std::max(a.first, b.first);
+  const int last = std::min(a.rank(a.size - 1), b.rank(b.size - 1));
+  return a.size - (last - first) / a.stride - 1;
+}
 
 // An all-to-all is symmetric: a rank receives from each class of peers what it sends there. So one flow over the
-// rank's own links, outward and inward, loads every link exactly as the separate messages do.
-std::vector<Fan> fans_of(Network& network, int rank, const std::vector<int>& domain, int in_leaf, int in_group) {
-  std::vector<Fan> fans;
-  const auto neighbours = static_cast<int>(domain.size());
-  std::map<Level, int> peers{{Level::leaf, in_leaf}, {Level::spine, in_group - neighbours - in_leaf}};
+// rank's own links, outward and inward, loads every link exactly as the separate messages do. Its weight is its peers.
+void add_fans(std::vector<Flow>& fans, Network& network, int rank, Group domain, int in_leaf, int in_group) {
+  std::array<int, static_cast<int>(Level::spine) + 1> peers{};
+  const auto peers_at = [&](Level level) -> int& { return peers[static_cast<int>(level)]; };
+  peers_at(Level::leaf) = in_leaf;
+  peers_at(Level::spine) = in_group - domain.size - in_leaf;
   if (network.fabric() == Fabric::switched) {
-    peers[Level::domain] = neighbours - 1;
+    peers_at(Level::domain) = domain.size - 1;
   } else {
-    for (const int peer : domain) {
+    for (int index = 0; index < domain.size; ++index) {
+      const int peer = domain.rank(index);
       if (peer == rank) continue;
       if (network.fabric() == Fabric::pcie) {
-        ++peers[network.level(rank, peer)];
+        ++peers_at(network.level(rank, peer));
       } else {
         fans.push_back({network.route(rank, peer)});
       }
     }
   }
-  for (const auto& [level, count] : peers) {
-    if (count > 0) fans.push_back({network.own_links(rank, level), count});
+  for (std::size_t level = 0; level < peers.size(); ++level) {
+    if (peers[level] > 0)
+      fans.push_back({.route = network.own_links(rank, static_cast<Level>(level)), .weight = peers[level]});
   }
-  return fans;
 }
+
+void add_separate_fans(std::vector<Flow>& fans, Network& network, int rank, Group group) {
+  for (int index = 0; index < group.size; ++index) {
+    if (group.rank(index) != rank) fans.push_back({network.route(rank, group.rank(index))});
+  }
+}
+
+// How far along a member sends in each of the rings inside a domain.
+SmallVector<int, 8> ring_distances(Fabric fabric, int members) {
+  SmallVector<int, 8> distances;
+  const int nearest = fabric == Fabric::mesh ? members - 1 : std::min(1, members - 1);
+  for (int distance = 1; distance <= nearest; ++distance) distances.push_back(distance);
+  if (fabric == Fabric::torus && members > 2) distances.push_back(members - 1);
+  return distances;
+}
+
+// What all the flows of a collective on one tier have in common.
+struct TierPrice {
+  Seconds latency;
+  double inflation = 1;
+};
+
+using TierPrices = std::array<std::optional<TierPrice>, tier_count>;
 
 // On a torus, where routes cross other chips' links, what each link carries becomes one flow.
 std::vector<Flow> one_for_each_link(const std::vector<Flow>& flows) {
@@ -98,8 +132,18 @@ std::vector<Flow> one_for_each_link(const std::vector<Flow>& flows) {
 }  // namespace
 
 const LinkCurve& LinkCosts::curve(Tier tier, Algorithm algorithm) {
-  used_.insert({tier, algorithm});
+  curve_of(used_, tier, algorithm) = true;
   return curve_of(curves_, tier, algorithm);
+}
+
+CurvesUsed LinkCosts::curves_used() const {
+  CurvesUsed used;
+  for (const Tier tier : {Tier::fabric, Tier::bridge, Tier::network}) {
+    for (const Algorithm algorithm : all_algorithms) {
+      if (curve_of(used_, tier, algorithm)) used.emplace(tier, algorithm);
+    }
+  }
+  return used;
 }
 
 Flow LinkCosts::flow(int from, const Transfer& transfer, int communicator_size) {
@@ -110,91 +154,96 @@ Flow LinkCosts::flow(int from, const Transfer& transfer, int communicator_size) 
           bytes * inflation(link, bytes, 1, transfer.messages, communicator_size)};
 }
 
-bool LinkCosts::is_on_one_mesh(Group group) const {
+bool LinkCosts::sends_directly(Algorithm collective, Group group) const {
+  if (collective != Algorithm::ring) return collective != Algorithm::all_reduce;
   return network_.fabric() == Fabric::mesh &&
          network_.domain_of(group.first) == network_.domain_of(group.rank(group.size - 1));
 }
 
 std::vector<Flow> LinkCosts::flows(Pattern pattern, Group group, Bytes part, Aggregation aggregation) {
-  // A mesh has a link to every peer, so there a gather sends to them all directly.
-  if (pattern == Pattern::all_to_all || is_on_one_mesh(group))
-    return all_to_all(group, real(part.value()), aggregation);
-  return ring(group, real(part.value()), Algorithm::ring);
+  const Algorithm collective = pattern == Pattern::all_to_all ? Algorithm::all_to_all : Algorithm::ring;
+  if (sends_directly(collective, group)) return all_to_all(group, real(part.value()), aggregation);
+  return flows(collective, group, part);
 }
 
 std::vector<Flow> LinkCosts::flows(Algorithm collective, Group group, Bytes part) {
-  if (collective == Algorithm::all_reduce) return ring(group, real(part.value()), collective);
-  return flows(collective == Algorithm::ring ? Pattern::all_gather : Pattern::all_to_all, group, part);
+  if (sends_directly(collective, group)) return all_to_all(group, real(part.value()), Aggregation::by_route_class);
+  std::vector<Flow> flows;
+  flows.reserve(Count{2} * group.size);
+  add_ring(flows, collective, group, group.size, part);
+  return flows;
 }
 
 std::vector<Flow> LinkCosts::all_to_all(Group group, double part, Aggregation aggregation) {
-  std::map<int, int> under_leaf;
-  for (int index = 0; index < group.size; ++index) ++under_leaf[network_.leaf_of(group.rank(index))];
-
-  const auto separate_fans = [&](int rank) {
-    std::vector<Fan> fans;
-    for (int index = 0; index < group.size; ++index) {
-      if (group.rank(index) != rank) fans.push_back({network_.route(rank, group.rank(index))});
-    }
-    return fans;
-  };
-  std::vector<Fan> fans;
-  std::map<Tier, int> most_peers;
-  for (const std::vector<int>& domain : by_domain(network_, group)) {
-    std::map<int, int> outside_domain = under_leaf;
-    for (const int rank : domain) --outside_domain[network_.leaf_of(rank)];
-    for (const int rank : domain) {
-      std::map<Tier, int> peers;
-      for (Fan& fan : aggregation == Aggregation::none
-                          ? separate_fans(rank)
-                          : fans_of(network_, rank, domain, outside_domain[network_.leaf_of(rank)], group.size)) {
-        const Tier tier = fan.route.tier;
-        most_peers[tier] = std::max(most_peers[tier], peers[tier] += fan.peers);
-        fans.push_back(std::move(fan));
+  const auto leaves = runs_of(group, [&](int rank) { return network_.leaf_of(rank); });
+  auto leaf = leaves.begin();
+  std::vector<Flow> flows;
+  flows.reserve(Count{2} * group.size);
+  std::array<int, tier_count> most_peers{};
+  for (const Group domain : by_domain(network_, group)) {
+    for (int index = 0; index < domain.size; ++index) {
+      const int rank = domain.rank(index);
+      if (rank == leaf->rank(leaf->size)) ++leaf;
+      const std::size_t first = flows.size();
+      if (aggregation == Aggregation::none) {
+        add_separate_fans(flows, network_, rank, group);
+      } else {
+        add_fans(flows, network_, rank, domain, count_outside(*leaf, domain), group.size);
+      }
+      std::array<int, tier_count> peers{};
+      for (const Flow& fan : std::span(flows).subspan(first)) {
+        const auto tier = static_cast<int>(fan.route.tier);
+        most_peers[tier] = std::max(most_peers[tier], peers[tier] += fan.weight);
       }
     }
   }
 
   // The members end together, so on each tier the one with the most peers sets the latency and the efficiency.
-  std::vector<Flow> flows;
-  flows.reserve(fans.size());
-  for (Fan& fan : fans) {
-    const int peers = most_peers[fan.route.tier];
-    const LinkCurve& link = curve(fan.route.tier, Algorithm::all_to_all);
-    const double bytes = part * fan.peers * inflation(link, part * peers, peers, 1, group.size);
-    flows.push_back({std::move(fan.route), latency_of(link, peers), bytes, fan.peers});
+  TierPrices prices;
+  for (Flow& flow : flows) {
+    std::optional<TierPrice>& price = prices[static_cast<int>(flow.route.tier)];
+    if (!price) {
+      const int peers = most_peers[static_cast<int>(flow.route.tier)];
+      const LinkCurve& link = curve(flow.route.tier, Algorithm::all_to_all);
+      price = {latency_of(link, peers), inflation(link, part * peers, peers, 1, group.size)};
+    }
+    flow.latency = price->latency;
+    flow.bytes = part * flow.weight * price->inflation;
   }
-  return network_.fabric() == Fabric::torus && aggregation != Aggregation::none ? one_for_each_link(flows) : flows;
+  if (network_.fabric() == Fabric::torus && aggregation != Aggregation::none) return one_for_each_link(flows);
+  return flows;
 }
 
 // Every part passes every member. Across domains NCCL runs one ring for each of a domain's members, each leaving by
 // that member's NIC. A mesh or torus also runs its rings in several directions at once.
-std::vector<Flow> LinkCosts::ring(Group group, double part, Algorithm algorithm) {
-  const double passed = part * (group.size - 1);
-  std::vector<Flow> flows;
+void LinkCosts::add_ring(std::vector<Flow>& flows, Algorithm algorithm, Group group, int members, Bytes part) {
+  const double passed = real(part.value()) * (members - 1);
+  TierPrices prices;
   const auto add = [&](int from, int to, double share) {
-    Route route = network_.route(from, to);
-    const LinkCurve& link = curve(route.tier, algorithm);
-    flows.push_back({std::move(route), latency_of(link, group.size - 1), passed * share * inflation(link, passed, 1)});
+    flows.push_back({network_.route(from, to)});
+    Flow& flow = flows.back();
+    std::optional<TierPrice>& price = prices[static_cast<int>(flow.route.tier)];
+    if (!price) {
+      const LinkCurve& link = curve(flow.route.tier, algorithm);
+      price = {latency_of(link, members - 1), inflation(link, passed, 1)};
+    }
+    flow.latency = price->latency;
+    flow.bytes = passed * share * price->inflation;
   };
-  const std::vector<std::vector<int>> domains = by_domain(network_, group);
+  const auto domains = by_domain(network_, group);
   for (std::size_t index = 0; index < domains.size(); ++index) {
-    const std::vector<int>& domain = domains[index];
-    const std::vector<int>& next = domains[(index + 1) % domains.size()];
-    const std::size_t size = domain.size();
-    const double leaving = domains.size() > 1 ? 1 / real(std::ssize(domain)) : 0;
-    std::vector<std::size_t> distances{1};
-    if (network_.fabric() == Fabric::torus && size > 2) distances.push_back(size - 1);
-    while (network_.fabric() == Fabric::mesh && distances.size() + 1 < size) distances.push_back(distances.size() + 1);
-    for (std::size_t member = 0; member < size; ++member) {
-      if (leaving > 0) add(domain[member], next[member % next.size()], leaving);
-      if (size == 1) continue;
-      for (const std::size_t distance : distances) {
-        add(domain[member], domain[(member + distance) % size], (1 - leaving) / real(std::ssize(distances)));
+    const Group domain = domains[index];
+    const Group next = domains[(index + 1) % domains.size()];
+    const double leaving = domains.size() > 1 ? 1 / real(domain.size) : 0;
+    const SmallVector<int, 8> distances = ring_distances(network_.fabric(), domain.size);
+    for (int member = 0; member < domain.size; ++member) {
+      if (leaving > 0) add(domain.rank(member), next.rank(member % next.size), leaving);
+      for (const int distance : distances) {
+        add(domain.rank(member), domain.rank((member + distance) % domain.size),
+            (1 - leaving) / real(std::ssize(distances)));
       }
     }
   }
-  return flows;
 }
 
 void LinkLoads::add(const Flow& flow) {
@@ -211,7 +260,7 @@ Seconds LinkLoads::time_of(const Flow& flow, std::span<const Bandwidth> capaciti
 }
 
 Seconds time_together(const std::vector<Flow>& flows, std::span<const Bandwidth> capacities) {
-  LinkLoads loads;
+  LinkLoads loads(capacities.size());
   for (const Flow& flow : flows) loads.add(flow);
   Seconds time;
   for (const Flow& flow : flows) time = std::max(time, loads.time_of(flow, capacities));

@@ -62,10 +62,11 @@ class LinkCosts {
  public:
   LinkCosts(Network network, const LinkCurves& curves) : network_(std::move(network)), curves_(curves) {}
 
+  [[nodiscard]] const Network& network() const { return network_; }
   [[nodiscard]] const std::vector<Bandwidth>& capacities() const { return network_.capacities(); }
 
   // The curves that have priced a flow so far.
-  [[nodiscard]] const CurvesUsed& curves_used() const { return used_; }
+  [[nodiscard]] CurvesUsed curves_used() const;
 
   Flow flow(int from, const Transfer& transfer, int communicator_size);
 
@@ -75,20 +76,26 @@ class LinkCosts {
   // The same by its algorithm. An all-reduce takes twice as long as its flows.
   std::vector<Flow> flows(Algorithm collective, Group group, Bytes part);
 
+  // Adds the flows between the members of `group` in a ring of `members`, which may be longer.
+  void add_ring(std::vector<Flow>& flows, Algorithm algorithm, Group group, int members, Bytes part);
+  // An all-to-all does, and so does a gather on a mesh, which has a link to every peer.
+  [[nodiscard]] bool sends_directly(Algorithm collective, Group group) const;
+
  private:
   const LinkCurve& curve(Tier tier, Algorithm algorithm);
   std::vector<Flow> all_to_all(Group group, double part, Aggregation aggregation);
-  [[nodiscard]] bool is_on_one_mesh(Group group) const;
-  std::vector<Flow> ring(Group group, double part, Algorithm algorithm);
 
   Network network_;
   LinkCurves curves_;
-  CurvesUsed used_;
+  std::array<std::array<bool, algorithm_count>, tier_count> used_{};
 };
 
 // The bytes on each link when flows run together.
 class LinkLoads {
  public:
+  LinkLoads() = default;
+  explicit LinkLoads(std::size_t links) : bytes_(links) {}
+
   void add(const Flow& flow);
 
   // The flow's latency, and then the time of its most loaded link.

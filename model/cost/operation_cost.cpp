@@ -1,9 +1,9 @@
 #include "model/cost/operation_cost.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "model/base/overloaded.hpp"
+#include "model/base/small_vector.hpp"
 
 namespace seqplan {
 namespace {
@@ -15,35 +15,46 @@ double bytes_read(const Program& program, const View& from, const View& to) {
   const std::span<const int> wanted = program.heads(to);
   const std::span<const int> offered = program.heads(from);
   double share = std::min(1.0, real(to.rows.size()) / real(from.rows.size()));
-  if (!std::ranges::equal(wanted, offered)) {
-    std::vector<int> sorted(wanted.begin(), wanted.end());
-    std::ranges::sort(sorted);
-    const auto taken = std::ranges::count_if(
-        offered, [&](int head) { return head != blank && std::ranges::binary_search(sorted, head); });
+  if (!offered.empty() && !std::ranges::equal(wanted, offered)) {
+    SmallVector<bool, 128> is_wanted(std::ranges::max(offered) + 1, false);
+    for (const int head : wanted) {
+      if (head != blank && head < std::ssize(is_wanted)) is_wanted[head] = true;
+    }
+    const auto taken = std::ranges::count_if(offered, [&](int head) { return head != blank && is_wanted[head]; });
     share *= real(taken) / real(std::ssize(offered));
   }
   return share * bytes_in(program, from);
 }
 
 double slices_in(const Program& program, const Action& action) {
-  return real(std::ranges::count_if(accesses_of(action), [&](const Access& access) {
-    return access.view.rows.size() < program.whole(access.view.buffer).rows.size();
-  }));
+  double slices = 0;
+  for_each_access(action, [&](const Access& access) {
+    if (access.view.rows.size() < program.buffer(access.view).tokens.size()) ++slices;
+  });
+  return slices;
 }
 
 int calls_for(const std::vector<Message>& messages, int rank, bool stacked) {
-  std::multiset<int> peers;
-  for (const Message& message : messages) {
-    if (message.peer != rank && !(stacked && peers.contains(message.peer))) peers.insert(message.peer);
+  int calls = 0;
+  for (auto message = messages.begin(); message != messages.end(); ++message) {
+    const bool joins_another = stacked && std::ranges::find(messages, message->peer, &Message::peer) != message;
+    if (message->peer != rank && !joins_another) ++calls;
   }
-  return static_cast<int>(peers.size());
+  return calls;
 }
 
 }  // namespace
 
 OperationCosts::OperationCosts(const Scenario& scenario)
     : gpu_(scenario.gpu),
-      software_(scenario.software),
+      software_{.ideal = scenario.software.ideal,
+                .cuda_graphs = scenario.software.cuda_graphs,
+                .host_cost = scenario.software.host_cost,
+                .message_cost = scenario.software.message_cost,
+                .slice_cost = scenario.software.slice_cost,
+                .lost_overlap = scenario.software.lost_overlap,
+                .merge_kernels = scenario.software.merge_kernels,
+                .merge_traffic = scenario.software.merge_traffic},
       profile_(software_.ideal ? Profile{} : profile_of(scenario)),
       in_step_(scenario.workload.is_step()) {}
 

@@ -40,8 +40,20 @@ class OperationCosts {
   }
   [[nodiscard]] Bandwidth streaming_rate() const { return gpu_.memory_bandwidth * profile_.streaming.efficiency; }
 
+  // What prices depend on. Members are named after those of Software, whose rules would be slow to copy.
+  struct Stack {
+    bool ideal;
+    bool cuda_graphs;
+    Seconds host_cost;
+    Seconds message_cost;
+    Seconds slice_cost;
+    double lost_overlap;
+    int merge_kernels;
+    double merge_traffic;
+  };
+
   Gpu gpu_;
-  Software software_;
+  Stack software_;
   Profile profile_;
   bool in_step_;
 };

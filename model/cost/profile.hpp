@@ -94,7 +94,8 @@ double slowdown_share(const Scenario& scenario);
 template <class Curve>
 Curve curve_in_force(const Scenario& scenario, const TableNames& names, std::span<const CurveField<Curve>> fields) {
   Curve curve;
-  for (const CurveField<Curve>& field : fields) curve.*field.member = figure_in_force(scenario, names, field.name);
+  const FiguresInForce figures(scenario, names);
+  for (const CurveField<Curve>& field : fields) curve.*field.member = figures[field.name];
   return curve;
 }
 

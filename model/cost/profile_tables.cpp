@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <stdexcept>
+#include <unordered_map>
 
 #include "model/base/text.hpp"
 #include "model/scenario/presets.hpp"
@@ -12,26 +13,62 @@
 namespace seqplan {
 namespace {
 
-const ProfileTables& built_in_tables() {
+template <class Value>
+using FieldList = std::vector<std::pair<std::string_view, Value>>;
+
+// Its own fields come first, and then those of the tables that it is `like`.
+struct BuiltInTable {
+  FieldList<double> figures;
+  FieldList<std::string_view> words;
+};
+
+std::unordered_map<std::string_view, BuiltInTable> index_built_in_tables() {
   static const ProfileTables tables = [] {
     Entries entries = parse_built_in("fitted.toml");
     std::ranges::move(parse_built_in("guessed.toml"), std::back_inserter(entries));
     return tables_of(entries);
   }();
-  return tables;
+  std::unordered_map<std::string_view, BuiltInTable> index;
+  for (auto own = tables.begin(); own != tables.end(); ++own) {
+    BuiltInTable& whole = index[own->first];
+    for (auto table = own; table != tables.end();) {
+      const auto& [figures, words] = table->second;
+      whole.figures.insert(whole.figures.end(), figures.begin(), figures.end());
+      whole.words.insert(whole.words.end(), words.begin(), words.end());
+      table = words.contains("like") ? tables.find(words.at("like")) : tables.end();
+    }
+  }
+  return index;
 }
 
-bool is_built_in(std::string_view table) { return built_in_tables().contains(table); }
+// Empty if there is no such table.
+const BuiltInTable& built_in_table(std::string_view name) {
+  static const auto index = index_built_in_tables();
+  static const BuiltInTable none;
+  const auto found = index.find(name);
+  return found == index.end() ? none : found->second;
+}
 
-template <class Fields>
-const typename Fields::mapped_type* inherited(std::string_view name, Fields ProfileTable::* fields,
-                                              std::string_view field) {
-  const auto table = built_in_tables().find(name);
-  if (table == built_in_tables().end()) return nullptr;
-  const Fields& own = table->second.*fields;
-  if (const auto found = own.find(field); found != own.end()) return &found->second;
-  const auto like = table->second.words.find("like");
-  return like == table->second.words.end() ? nullptr : inherited(like->second, fields, field);
+bool is_built_in(std::string_view name) {
+  const BuiltInTable& table = built_in_table(name);
+  return !table.figures.empty() || !table.words.empty();
+}
+
+double figure_among(std::span<const std::pair<std::string_view, double>> figures, std::string_view table,
+                    std::string_view field) {
+  for (const auto& [name, figure] : figures) {
+    if (name == field) return figure;
+  }
+  throw std::logic_error(fmt::format("the built-in profile lacks {}.{}", table, field));
+}
+
+std::string dotted(std::initializer_list<std::string_view> parts) {
+  std::size_t size = parts.size() - 1;
+  for (const std::string_view part : parts) size += part.size();
+  std::string name(size, '.');
+  std::size_t at = 0;
+  for (const std::string_view part : parts) at += part.copy(&name[at], part.size()) + 1;
+  return name;
 }
 
 // Its preset, or else its name as a bare TOML key.
@@ -46,31 +83,32 @@ std::string key_of(const Gpu& gpu) {
 
 TableNames kernel_tables(const Gpu& gpu, std::string_view kernel, Pass pass) {
   const auto name = [&](std::string_view owner, std::string_view used) {
-    return fmt::format("kernel.{}.{}.{}", owner, used, name_of(pass));
+    return dotted({"kernel", owner, used, name_of(pass)});
   };
   TableNames names{name(key_of(gpu), kernel), name(gpu.profile, kernel)};
   for (const std::string_view other : {std::string_view(gpu.kernel), {"cudnn"}, {"fa3"}, {"fa2"}}) {
-    if (!is_built_in(names.built_in)) names.built_in = name(gpu.profile, other);
+    if (is_built_in(names.built_in)) break;
+    names.built_in = name(gpu.profile, other);
   }
   return names;
 }
 
 TableNames matrix_tables(const Gpu& gpu, Dtype dtype) {
   const std::string_view width = dtype == Dtype::fp8 ? "fp8" : "bf16";
-  TableNames names{fmt::format("matrix.{}.{}", key_of(gpu), width), fmt::format("matrix.{}.{}", gpu.profile, width)};
-  if (!is_built_in(names.built_in)) names.built_in = fmt::format("matrix.{}.bf16", gpu.profile);
+  TableNames names{dotted({"matrix", key_of(gpu), width}), dotted({"matrix", gpu.profile, width})};
+  if (!is_built_in(names.built_in)) names.built_in = dotted({"matrix", gpu.profile, "bf16"});
   return names;
 }
 
 TableNames gpu_tables(const Gpu& gpu, std::string_view kind) {
-  TableNames names{fmt::format("{}.{}", kind, key_of(gpu)), fmt::format("{}.{}", kind, gpu.profile)};
-  if (!is_built_in(names.built_in)) names.built_in = fmt::format("{}.gpu", kind);
+  TableNames names{dotted({kind, key_of(gpu)}), dotted({kind, gpu.profile})};
+  if (!is_built_in(names.built_in)) names.built_in = dotted({kind, "gpu"});
   return names;
 }
 
 std::string link_table_name(std::string_view fabric, Algorithm algorithm) {
-  if (algorithm == Algorithm::all_reduce) return fmt::format("all_reduce.{}", fabric);
-  return fmt::format("link.{}.{}", fabric, algorithm_names.at(static_cast<std::size_t>(algorithm)));
+  if (algorithm == Algorithm::all_reduce) return dotted({"all_reduce", fabric});
+  return dotted({"link", fabric, algorithm_names.at(static_cast<std::size_t>(algorithm))});
 }
 
 std::string fabric_name(const Scenario& scenario, Tier tier) {
@@ -86,7 +124,7 @@ std::string fabric_name(const Scenario& scenario, Tier tier) {
 
 TableNames link_tables(const Scenario& scenario, Tier tier, Algorithm algorithm) {
   const std::string own = fabric_name(scenario, tier);
-  const std::string& family = tier == Tier::bridge ? "nvlink3" : own;
+  const std::string_view family = tier == Tier::bridge ? "nvlink3" : std::string_view(own);
   TableNames names{link_table_name(own, algorithm), link_table_name(family, algorithm)};
   if (!is_built_in(names.built_in)) names.built_in = link_table_name(family, Algorithm::ring);
   return names;
@@ -105,21 +143,26 @@ const ProfileTable* calibrated_table(const Scenario& scenario, std::string_view 
 }
 
 double built_in_figure(std::string_view table, std::string_view field) {
-  const double* figure = inherited(table, &ProfileTable::figures, field);
-  if (figure == nullptr) throw std::logic_error(fmt::format("the built-in profile lacks {}.{}", table, field));
-  return *figure;
+  return figure_among(built_in_table(table).figures, table, field);
 }
 
 std::string built_in_word(std::string_view table, std::string_view field) {
-  const std::string* word = inherited(table, &ProfileTable::words, field);
-  return word != nullptr ? *word : "";
+  for (const auto& [name, word] : built_in_table(table).words) {
+    if (name == field) return std::string(word);
+  }
+  return "";
 }
 
-double figure_in_force(const Scenario& scenario, const TableNames& names, std::string_view field) {
-  if (const ProfileTable* table = calibrated_table(scenario, names.own)) {
-    if (const auto found = table->figures.find(field); found != table->figures.end()) return found->second;
+FiguresInForce::FiguresInForce(const Scenario& scenario, const TableNames& names)
+    : calibrated_(calibrated_table(scenario, names.own)),
+      built_in_name_(names.built_in),
+      built_in_(built_in_table(names.built_in).figures) {}
+
+double FiguresInForce::operator[](std::string_view field) const {
+  if (calibrated_ != nullptr) {
+    if (const auto found = calibrated_->figures.find(field); found != calibrated_->figures.end()) return found->second;
   }
-  return built_in_figure(names.built_in, field);
+  return figure_among(built_in_, built_in_name_, field);
 }
 
 }  // namespace seqplan

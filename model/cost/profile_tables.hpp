@@ -38,6 +38,21 @@ const ProfileTable* calibrated_table(const Scenario& scenario, std::string_view 
 double built_in_figure(std::string_view table, std::string_view field);
 std::string built_in_word(std::string_view table, std::string_view field);  // empty if there is none
 
-double figure_in_force(const Scenario& scenario, const TableNames& names, std::string_view field);
+// The figures of one table: the calibration's, and else the built-in ones. It keeps a reference to both arguments.
+class FiguresInForce {
+ public:
+  FiguresInForce(const Scenario& scenario, const TableNames& names);
+
+  double operator[](std::string_view field) const;
+
+ private:
+  const ProfileTable* calibrated_;
+  std::string_view built_in_name_;
+  std::span<const std::pair<std::string_view, double>> built_in_;
+};
+
+inline double figure_in_force(const Scenario& scenario, const TableNames& names, std::string_view field) {
+  return FiguresInForce(scenario, names)[field];
+}
 
 }  // namespace seqplan

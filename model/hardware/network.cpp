@@ -13,6 +13,7 @@ namespace {
 
 constexpr int outward = 0;
 constexpr int inward = 1;
+constexpr std::size_t usual_links = 64;
 
 template <class GroupOf>
 void fill_if_empty(std::vector<int>& groups, int gpus, GroupOf group_of) {
@@ -27,14 +28,21 @@ Network::Network(const Cluster& cluster, Intranode intranode, Internode internod
       intranode_(std::move(intranode)),
       internode_(std::move(internode)),
       layout_(layout) {
-  PcieTree& tree = intranode_.tree;
-  fill_if_empty(tree.bridge, gpus_per_node_, [&](int gpu) { return gpu / intranode_.gpus_per_bridge; });
-  fill_if_empty(tree.pcie_switch, gpus_per_node_, [&](int gpu) { return gpu / intranode_.gpus_per_switch; });
-  const int sockets = std::min(intranode_.sockets, gpus_per_node_);
-  fill_if_empty(tree.socket, gpus_per_node_, [&](int gpu) { return gpu * sockets / gpus_per_node_; });
-  if (intranode_.shape.empty()) intranode_.shape = {domain_};
+  if (fabric() == Fabric::pcie) {
+    PcieTree& tree = intranode_.tree;
+    fill_if_empty(tree.bridge, gpus_per_node_, [&](int gpu) { return gpu / intranode_.gpus_per_bridge; });
+    fill_if_empty(tree.pcie_switch, gpus_per_node_, [&](int gpu) { return gpu / intranode_.gpus_per_switch; });
+    const int sockets = std::min(intranode_.sockets, gpus_per_node_);
+    fill_if_empty(tree.socket, gpus_per_node_, [&](int gpu) { return gpu * sockets / gpus_per_node_; });
+  }
+  capacities_.reserve(usual_links);
+  if (fabric() == Fabric::torus && intranode_.shape.empty()) intranode_.shape = {domain_};
   internode_.nics_per_node = internode_.nics_per_node.value_or(gpus_per_node_);
   first_gpu_ = widest_replica() * layout_.tp * layout_.cp;
+}
+
+Count Network::period() const {
+  return std::lcm(Count{domain_}, Count{gpus_per_node_} * internode_.nodes_per_leaf.value_or(1));
 }
 
 int Network::widest_replica() const {
@@ -46,7 +54,8 @@ int Network::widest_replica() const {
     return std::tuple(cell(Port::leaf, last) - cell(Port::leaf, first), last / domain_ - first / domain_, sockets != 0);
   };
   int widest = 0;
-  for (int replica = 1; replica < layout_.dp; ++replica) {
+  const Count distinct = std::min<Count>(layout_.dp, period() / std::gcd(period(), size));
+  for (int replica = 1; replica < distinct; ++replica) {
     if (spread(replica) > spread(widest)) widest = replica;
   }
   return widest;
@@ -54,6 +63,7 @@ int Network::widest_replica() const {
 
 // The number that a GPU has in common with the others behind the same port.
 int Network::cell(Port port, int gpu) const {
+  if (port == Port::gpu) return gpu;
   const int node = gpu / gpus_per_node_;
   const int local = gpu % gpus_per_node_;
   const int base = gpu - local;
@@ -88,7 +98,7 @@ Network::Level Network::level(int from, int to) const {
 }
 
 bool Network::repeats_every(int ranks) const {
-  std::vector<Count> periods{domain_, gpus_per_node_, Count{internode_.nodes_per_leaf.value_or(1)} * gpus_per_node_};
+  SmallVector<Count, 8> periods{domain_, gpus_per_node_, Count{internode_.nodes_per_leaf.value_or(1)} * gpus_per_node_};
   if (fabric() == Fabric::torus)
     std::partial_sum(intranode_.shape.begin(), intranode_.shape.end(), std::back_inserter(periods),
                      std::multiplies<>());
@@ -105,44 +115,52 @@ bool Network::repeats_every(int ranks) const {
   return std::ranges::all_of(periods, [&](Count period) { return period % gpus == 0 || gpus % period == 0; });
 }
 
-std::vector<Network::Port> Network::ports_at(Level level) const {
+std::span<const Network::Port> Network::ports_at(Level level) const {
+  static constexpr std::array bridged{Port::bridge};
+  static constexpr std::array inside{Port::gpu, Port::pcie_switch, Port::socket};
+  static constexpr std::array outside{Port::nic, Port::leaf};
   switch (level) {
-    case Level::bridge: return {Port::bridge};
-    case Level::pcie_switch: return {Port::gpu};
-    case Level::socket: return {Port::gpu, Port::pcie_switch};
-    case Level::domain:
-      return fabric() == Fabric::pcie ? std::vector{Port::gpu, Port::pcie_switch, Port::socket}
-                                      : std::vector{Port::gpu};
-    case Level::leaf: return {Port::nic};
-    case Level::spine: return {Port::nic, Port::leaf};
+    case Level::bridge: return bridged;
+    case Level::pcie_switch: return std::span(inside).first(1);
+    case Level::socket: return std::span(inside).first(2);
+    case Level::domain: return std::span(inside).first(fabric() == Fabric::pcie ? 3 : 1);
+    case Level::leaf: return std::span(outside).first(1);
+    case Level::spine: return outside;
   }
   return {};
 }
 
-// The GPUs behind a port whose groups reach beyond it, for each of this group's GPUs there.
-double Network::siblings(Port port, int cell_index) {
+// The GPUs behind the same port as `gpu` whose groups reach beyond it, for each of this group's GPUs there.
+double Network::siblings(Port port, int gpu) const {
   if (layout_.tp * layout_.dp == 1 || port == Port::gpu || port == Port::bridge) return 1;
-  std::map<int, double>& shares = siblings_[port];
-  if (!shares.empty()) return shares.at(cell_index);
+  if (port == Port::nic && *internode_.nics_per_node >= gpus_per_node_) return 1;
 
-  const auto beyond = [&](int gpu) { return port == Port::nic ? gpu / domain_ : cell(port, gpu); };
+  const auto beyond = [&](int each) { return port == Port::nic ? each / domain_ : cell(port, each); };
   const int span = layout_.tp * layout_.cp;
-  std::map<int, int> users;
-  for (int gpu = 0; gpu < span * layout_.dp; ++gpu) {
-    const int first = gpu - gpu % span + gpu % layout_.tp;
-    if (beyond(first) != beyond(first + span - layout_.tp)) ++users[cell(port, gpu)];
+  const Count near = Count{gpus_per_node_} * (port == Port::leaf ? *internode_.nodes_per_leaf : 1);
+  const auto begin = static_cast<int>(gpu - gpu % near);
+  const Count end = std::min(begin + near, Count{span} * layout_.dp);
+  const int own_cell = cell(port, gpu);
+  double users = 0;
+  double own = 0;
+  for (int other = begin; other < end; ++other) {
+    if (cell(port, other) != own_cell) continue;
+    const int first = other - other % span + other % layout_.tp;
+    if (beyond(first) != beyond(first + span - layout_.tp)) ++users;
+    if (first == first_gpu_) ++own;
   }
-  for (int rank = 0; rank < layout_.cp; ++rank) ++shares[cell(port, gpu_of(rank))];
-  for (auto& [index, share] : shares) share = std::max(1.0, users[index] / share);
-  return shares.at(cell_index);
+  return std::max(1.0, users / own);
 }
 
 template <class Capacity>
-LinkId Network::link(Port port, int cell_index, int way, Capacity capacity) {
-  const Count key = (Count{cell_index} << 32) + (Count{way} << 4) + static_cast<int>(port);
-  const auto [entry, is_new] = ids_.try_emplace(key, static_cast<LinkId>(capacities_.size()));
-  if (is_new) capacities_.push_back(capacity());
-  return entry->second;
+LinkId Network::link(Port port, Count index, Capacity capacity) {
+  std::vector<LinkId>& ids = ids_[static_cast<int>(port)];
+  if (index >= std::ssize(ids)) ids.resize(2 * index + usual_links, -1);
+  if (ids[index] < 0) {
+    ids[index] = static_cast<LinkId>(capacities_.size());
+    capacities_.push_back(capacity());
+  }
+  return ids[index];
 }
 
 Route Network::tree_route(int from_gpu, int to_gpu, Level level) {
@@ -150,10 +168,12 @@ Route Network::tree_route(int from_gpu, int to_gpu, Level level) {
   if (level == Level::bridge) route.tier = Tier::bridge;
   if (level >= Level::leaf) route.tier = Tier::network;
   for (const Port port : ports_at(level)) {
-    for (const auto& [gpu, way] : {std::pair(from_gpu, outward), std::pair(to_gpu, inward)}) {
-      const int index = port == Port::bridge ? gpu : cell(port, gpu);
-      route.links.push_back(link(port, index, way, [&] { return nominal(port) / siblings(port, index); }));
-    }
+    const auto add = [&](int gpu, int way) {
+      const Count index = port == Port::bridge ? gpu : cell(port, gpu);
+      route.links.push_back(link(port, 2 * index + way, [&] { return nominal(port) / siblings(port, gpu); }));
+    };
+    add(from_gpu, outward);
+    add(to_gpu, inward);
   }
   return route;
 }
@@ -163,6 +183,7 @@ Route Network::torus_route(int from_gpu, int to_gpu) {
   Route route;
   int at = from_gpu;
   int stride = 1;
+  const Count ways = 2 * std::ssize(intranode_.shape);
   int way = 0;
   for (const int side : intranode_.shape) {
     const auto coordinate = [&](int gpu) { return gpu / stride % side; };
@@ -177,7 +198,7 @@ Route Network::torus_route(int from_gpu, int to_gpu) {
     const double sharing = std::clamp(layout_.tp / stride, 1, side);
     for (int hop = 0; hop < std::abs(distance); ++hop) {
       route.links.push_back(
-          link(Port::direct, at, way + (step > 0 ? 0 : 1), [&] { return nominal(Port::direct) / sharing; }));
+          link(Port::direct, at * ways + way + (step > 0 ? 0 : 1), [&] { return nominal(Port::direct) / sharing; }));
       at += ((coordinate(at) + step + side) % side - coordinate(at)) * stride;
     }
     stride *= side;
@@ -190,7 +211,8 @@ Route Network::route(int from, int to) {
   const Level apart = level(from, to);
   if (apart == Level::domain && fabric() == Fabric::torus) return torus_route(gpu_of(from), gpu_of(to));
   if (apart == Level::domain && fabric() == Fabric::mesh) {
-    return {Tier::fabric, {link(Port::direct, gpu_of(from), gpu_of(to), [&] { return nominal(Port::direct); })}};
+    const Count pair = Count{gpu_of(from)} * domain_ + gpu_of(to) % domain_;
+    return {Tier::fabric, {link(Port::direct, pair, [&] { return nominal(Port::direct); })}};
   }
   return tree_route(gpu_of(from), gpu_of(to), apart);
 }

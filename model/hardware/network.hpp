@@ -1,11 +1,12 @@
 // The links between the ranks of one context-parallel group, and the routes over them.
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <map>
-#include <unordered_map>
+#include <span>
 #include <vector>
 
+#include "model/base/small_vector.hpp"
 #include "model/hardware/cluster.hpp"
 
 namespace seqplan {
@@ -19,7 +20,7 @@ using LinkId = int;
 
 struct Route {
   Tier tier = Tier::fabric;
-  std::vector<LinkId> links;
+  SmallVector<LinkId, 6> links;
 };
 
 // A layout takes the first GPUs: tensor-parallel ranks are neighbours, then come the cp ranks, then the replicas.
@@ -38,6 +39,9 @@ class Network {
   Network(const Cluster& cluster, Intranode intranode, Internode internode, Layout layout);
 
   [[nodiscard]] Fabric fabric() const { return intranode_.fabric; }
+  // In GPUs. The hardware repeats after a period.
+  [[nodiscard]] int domain() const { return domain_; }
+  [[nodiscard]] Count period() const;
   [[nodiscard]] int domain_of(int rank) const { return gpu_of(rank) / domain_; }
   [[nodiscard]] int leaf_of(int rank) const { return cell(Port::leaf, gpu_of(rank)); }
   [[nodiscard]] Level level(int from, int to) const;
@@ -56,19 +60,20 @@ class Network {
 
  private:
   enum class Port : std::uint8_t { gpu, bridge, pcie_switch, socket, nic, leaf, direct };
+  static constexpr int port_count = 7;
 
   [[nodiscard]] int gpu_of(int rank) const { return first_gpu_ + rank * layout_.tp; }
   [[nodiscard]] int cell(Port port, int gpu) const;
   [[nodiscard]] Bandwidth nominal(Port port) const;
-  [[nodiscard]] std::vector<Port> ports_at(Level level) const;
+  [[nodiscard]] std::span<const Port> ports_at(Level level) const;
   [[nodiscard]] int widest_replica() const;
-  [[nodiscard]] double siblings(Port port, int cell_index);
+  [[nodiscard]] double siblings(Port port, int gpu) const;
 
   Route tree_route(int from_gpu, int to_gpu, Level level);
   Route torus_route(int from_gpu, int to_gpu);
 
   template <class Capacity>
-  LinkId link(Port port, int cell_index, int way, Capacity capacity);
+  LinkId link(Port port, Count index, Capacity capacity);
 
   int gpus_per_node_;
   int domain_;
@@ -76,9 +81,8 @@ class Network {
   Internode internode_;
   Layout layout_;
   int first_gpu_ = 0;
-  std::unordered_map<Count, LinkId> ids_;
+  std::array<std::vector<LinkId>, port_count> ids_;  // by cell and way; -1 for those not yet used
   std::vector<Bandwidth> capacities_;
-  std::map<Port, std::map<int, double>> siblings_;
 };
 
 }  // namespace seqplan

@@ -53,6 +53,10 @@ Scenario Scenario::in_layer(Mixer mixer) const {
   return layer;
 }
 
+bool Scenario::changes_in(Mixer mixer) const {
+  return mixer == Mixer::window || (workload.kind == WorkloadKind::decode && model.kv_rank > 0);
+}
+
 std::vector<Mixer> Scenario::attention_kinds() const {
   std::vector<Mixer> kinds;
   if (model.has(Mixer::attention) || model.is_denoiser()) kinds.push_back(Mixer::attention);

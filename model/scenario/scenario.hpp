@@ -219,6 +219,8 @@ struct Scenario {
 
   // The same scenario with the heads and the mask of one kind of self-attention layer. Schedules are made from these.
   [[nodiscard]] Scenario in_layer(Mixer mixer) const;
+  // Whether that differs from this one.
+  [[nodiscard]] bool changes_in(Mixer mixer) const;
   // One for each kind that the model has, the costliest first. Kind attention has only that one.
   [[nodiscard]] std::vector<Mixer> attention_kinds() const;
   [[nodiscard]] Scenario in_costliest_layer() const;

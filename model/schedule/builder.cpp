@@ -10,8 +10,15 @@ int width_of(Role role, const Attention& attention) {
   return scores ? attention.head_dim : attention.v_head_dim;
 }
 
-ProgramBuilder::ProgramBuilder(const Attention& attention, int rank)
-    : attention_(attention), program_{.rank = rank, .batch = attention.batch} {}
+ProgramBuilder::ProgramBuilder(const Attention& attention, int rank, Count operations)
+    : attention_(attention), program_{.rank = rank, .batch = attention.batch} {
+  program_.operations.reserve(operations);
+  clocks_.reserve(operations);
+  uses_.reserve(2 * operations);
+  program_.buffers.reserve(2 * operations);
+  latest_uses_.reserve(2 * operations);
+  lifetimes_.reserve(2 * operations);
+}
 
 Heads ProgramBuilder::heads(const View& view) const {
   const auto some = program_.heads(view);
@@ -29,7 +36,7 @@ View ProgramBuilder::buffer(Role role, Dtype dtype, Heads heads, Tokens tokens, 
                               .heads = std::move(heads),
                               .tokens = std::move(tokens),
                               .head_groups = head_groups});
-  uses_.emplace_back();
+  latest_uses_.push_back(-1);
   lifetimes_.emplace_back();
   return program_.whole(static_cast<BufferId>(program_.buffers.size() - 1));
 }
@@ -52,7 +59,10 @@ void ProgramBuilder::hold(const View& view) {
   lifetimes_[view.buffer].last_use.include(stream_clocks_[index_of(Stream::compute)]);
 }
 
-void ProgramBuilder::launch(std::string_view name, Action kernel) { append(name, Stream::compute, std::move(kernel)); }
+void ProgramBuilder::launch(std::string_view name, Action kernel) {
+  program_.operations.push_back({std::move(kernel), name, pass_, Stream::compute});
+  add_waits();
+}
 
 View ProgramBuilder::copy(std::string_view name, std::vector<View> from, const View& to) {
   launch(name, Copy{std::move(from), to});
@@ -65,7 +75,9 @@ View ProgramBuilder::converted(const View& view, Dtype dtype) {
 
 void ProgramBuilder::post(std::string_view name, Stream channel, Exchange exchange) {
   exchange.round = rounds_.at(index_of(channel))++;
-  if (!exchange.sends.empty() || !exchange.receives.empty()) append(name, channel, std::move(exchange));
+  if (exchange.sends.empty() && exchange.receives.empty()) return;
+  program_.operations.push_back({std::move(exchange), name, pass_, channel});
+  add_waits();
 }
 
 void ProgramBuilder::post(std::string_view name, Stream channel, Pattern pattern, Group group,
@@ -78,6 +90,11 @@ void ProgramBuilder::post(std::string_view name, Stream channel, Pattern pattern
   post(name, channel, std::move(exchange));
 }
 
+const Program& ProgramBuilder::so_far() {
+  place_in_slots(program_, lifetimes_);
+  return program_;
+}
+
 void ProgramBuilder::begin_backward() {
   pass_ = Pass::backward;
   if (attention_.passes == Passes::backward) program_.first_timed = static_cast<int>(program_.operations.size());
@@ -88,47 +105,49 @@ Program ProgramBuilder::finish() && {
   return std::move(program_);
 }
 
-// On each other stream, the last operation that reads what this one writes, or writes what it touches.
-StreamClock ProgramBuilder::hazards_of(const std::vector<Access>& accesses, Stream stream) const {
+// On each channel, the last exchange that may not have ended, and reads what the action writes or writes what it
+// touches.
+StreamClock ProgramBuilder::hazards_of(const Action& action, const StreamClock& ended) const {
   StreamClock hazards;
-  for (const Access& access : accesses) {
-    for (int other = 0; other < stream_count; ++other) {
-      if (other == index_of(stream)) continue;
-      const std::vector<Use>& uses = uses_[access.view.buffer].at(other);
-      const auto conflict = std::ranges::find_if(uses.rbegin(), uses.rend(), [&](const Use& use) {
-        return (use.access.writes || access.writes) && overlaps(use.access.view, access.view);
-      });
-      if (conflict != uses.rend()) hazards[other] = std::max(hazards[other], conflict->operation);
+  for_each_access(action, [&](const Access& access) {
+    if (ended.covers(lifetimes_[access.view.buffer].last_use)) return;
+    for (int index = latest_uses_[access.view.buffer]; index >= 0; index = uses_[index].earlier) {
+      const Use& use = uses_[index];
+      int& hazard = hazards[index_of(use.channel)];
+      if ((use.access.writes || access.writes) && overlaps(use.access.view, access.view))
+        hazard = std::max(hazard, use.operation);
     }
-  }
+  });
   return hazards;
 }
 
-void ProgramBuilder::append(std::string_view name, Stream stream, Action action) {
-  const int index = static_cast<int>(program_.operations.size());
-  const std::vector<Access> accesses = accesses_of(action);
+void ProgramBuilder::add_waits() {
+  const int index = static_cast<int>(program_.operations.size()) - 1;
+  Operation& operation = program_.operations.back();
+  const Stream stream = operation.stream;
+  StreamClock clock = stream_clocks_[index_of(stream)];
+  const auto wait_for = [&](int other, int needed) {
+    if (needed <= clock[other]) return;
+    operation.waits.push_back(needed);
+    clock.include(clocks_[needed]);
+  };
 
-  StreamClock needed = hazards_of(accesses, stream);
   // An exchange also waits for the kernels issued before it. PyTorch's NCCL calls do, and a running attention kernel
   // leaves it no SM to start on anyway.
   constexpr int compute = index_of(Stream::compute);
-  needed[compute] = stream_clocks_[compute][compute];
+  wait_for(compute, stream_clocks_[compute][compute]);
+  const StreamClock hazards = hazards_of(operation.action, clock);
+  for (int channel = compute + 1; channel < stream_count; ++channel) wait_for(channel, hazards[channel]);
 
-  StreamClock& clock = stream_clocks_.at(index_of(stream));
-  std::vector<int> waits;
-  for (int other = 0; other < stream_count; ++other) {
-    if (needed[other] <= clock[other]) continue;
-    waits.push_back(needed[other]);
-    clock.include(clocks_[needed[other]]);
-  }
-
-  for (const Access& access : accesses) {
-    uses_[access.view.buffer].at(index_of(stream)).push_back({access, index});
+  for_each_access(operation.action, [&](const Access& access) {
     lifetimes_[access.view.buffer].add_use(index, stream, clock);
-  }
+    if (stream == Stream::compute) return;
+    const int earlier = std::exchange(latest_uses_[access.view.buffer], static_cast<int>(uses_.size()));
+    uses_.push_back({access, stream, index, earlier});
+  });
   clock[index_of(stream)] = index;
+  stream_clocks_[index_of(stream)] = clock;
   clocks_.push_back(clock);
-  program_.operations.push_back({std::move(action), name, pass_, stream, std::move(waits)});
 }
 
 }  // namespace seqplan

@@ -16,7 +16,8 @@ int width_of(Role role, const Attention& attention);
 
 class ProgramBuilder {
  public:
-  ProgramBuilder(const Attention& attention, int rank);
+  // `operations` is about how many there will be.
+  ProgramBuilder(const Attention& attention, int rank, Count operations = 0);
 
   [[nodiscard]] const Attention& attention() const { return attention_; }
   [[nodiscard]] int rank() const { return program_.rank; }
@@ -53,17 +54,25 @@ class ProgramBuilder {
   void post(std::string_view name, Stream channel, Pattern pattern, Group group,
             const std::vector<std::pair<View, View>>& tensors);
 
+  // What finish() would return now. It lasts until the next change.
+  const Program& so_far();
+
   void begin_backward();
   Program finish() &&;
 
  private:
+  // Of a buffer, by an exchange. Kernels need no record, since everything waits for the kernels before it.
   struct Use {
     Access access;
+    Stream channel = Stream::ring;
     int operation = 0;
+    int earlier = -1;  // the buffer's use before this one
   };
 
-  void append(std::string_view name, Stream stream, Action action);
-  [[nodiscard]] StreamClock hazards_of(const std::vector<Access>& accesses, Stream stream) const;
+  // Orders the operation that was added last.
+  void add_waits();
+
+  [[nodiscard]] StreamClock hazards_of(const Action& action, const StreamClock& ended) const;
 
   const Attention& attention_;
   Program program_;
@@ -71,7 +80,8 @@ class ProgramBuilder {
   std::array<int, stream_count> rounds_{};
   std::array<StreamClock, stream_count> stream_clocks_;  // what has ended once each stream's last operation has
   std::vector<StreamClock> clocks_;                      // the same for each operation
-  std::vector<std::array<std::vector<Use>, stream_count>> uses_;
+  std::vector<Use> uses_;
+  std::vector<int> latest_uses_;  // of each buffer, or -1
   std::vector<Lifetime> lifetimes_;
 };
 

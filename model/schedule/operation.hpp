@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "model/base/overloaded.hpp"
 #include "model/schedule/buffer.hpp"
 #include "model/workload/attention.hpp"
 
@@ -95,6 +96,41 @@ struct Access {
   bool reads = false;
   bool writes = false;
 };
+
+// Calls visit(Access) for each view of the action.
+template <class Visit>
+void for_each_access(const Action& action, Visit visit) {
+  const auto reads = [&](const auto&... views) { (visit(Access{.view = views, .reads = true}), ...); };
+  const auto writes = [&](const auto&... views) { (visit(Access{.view = views, .writes = true}), ...); };
+  const auto updates = [&](const auto&... views) {
+    (visit(Access{.view = views, .reads = true, .writes = true}), ...);
+  };
+  std::visit(Overloaded{[&](const Attend& op) {
+                          reads(op.q, op.k, op.v);
+                          writes(op.o, op.lse);
+                        },
+                        [&](const AttendBackward& op) {
+                          reads(op.q, op.k, op.v, op.o, op.lse, op.d_o);
+                          writes(op.dq, op.dk, op.dv);
+                        },
+                        [&](const Merge& op) {
+                          reads(op.partial_o, op.partial_lse);
+                          updates(op.o, op.lse);
+                        },
+                        [&](const Accumulate& op) {
+                          reads(op.from);
+                          updates(op.into);
+                        },
+                        [&](const Copy& op) {
+                          for (const View& from : op.from) reads(from);
+                          writes(op.to);
+                        },
+                        [&](const Exchange& op) {
+                          for (const Message& message : op.sends) reads(message.view);
+                          for (const Message& message : op.receives) writes(message.view);
+                        }},
+             action);
+}
 
 std::vector<Access> accesses_of(const Action& action);
 

@@ -4,14 +4,6 @@
 
 namespace seqplan {
 
-View Program::whole(BufferId id) const {
-  return {id, {0, buffers[id].tokens.size()}, {0, std::ssize(buffers[id].heads)}};
-}
-
-Bytes Program::bytes(const View& view) const {
-  return vector_bytes(buffer(view).dtype, buffer(view).width) * (view.cells() * batch);
-}
-
 std::span<const int> Program::heads(const View& view) const {
   return std::span(buffer(view).heads).subspan(view.heads.begin, view.heads.size());
 }

@@ -31,8 +31,12 @@ struct Program {
   int first_timed = 0;
 
   [[nodiscard]] const Buffer& buffer(const View& view) const { return buffers[view.buffer]; }
-  [[nodiscard]] View whole(BufferId id) const;
-  [[nodiscard]] Bytes bytes(const View& view) const;
+  [[nodiscard]] View whole(BufferId id) const {
+    return {id, {0, buffers[id].tokens.size()}, {0, std::ssize(buffers[id].heads)}};
+  }
+  [[nodiscard]] Bytes bytes(const View& view) const {
+    return vector_bytes(buffer(view).dtype, buffer(view).width) * (view.cells() * batch);
+  }
   [[nodiscard]] Tokens tokens(const View& view) const { return buffer(view).tokens.slice(view.rows); }
   [[nodiscard]] std::span<const int> heads(const View& view) const;
 

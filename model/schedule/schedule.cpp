@@ -10,6 +10,7 @@ int RankClasses::peer_of(int rank, int peer) const {
   int moved = 0;
   int stride = 1;
   for (const int side : grid) {
+    if (side == 1) continue;
     moved += (peer / stride % side + rank / stride % side - origin / stride % side + side) % side * stride;
     stride *= side;
   }

@@ -2,6 +2,7 @@
 // before every use of the second, so reuse costs no time and the memory does not depend on timing.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -14,12 +15,22 @@ class StreamClock {
  public:
   StreamClock() { operations_.fill(-1); }
 
-  int& operator[](int stream) { return operations_.at(stream); }
-  int operator[](int stream) const { return operations_.at(stream); }
+  int& operator[](int stream) { return operations_[stream]; }
+  int operator[](int stream) const { return operations_[stream]; }
 
-  void include(const StreamClock& other);
-  void restrict_to(const StreamClock& other);
-  [[nodiscard]] bool covers(const StreamClock& other) const;
+  // By value, which lets the compiler take all streams in one instruction.
+  void include(StreamClock other) {
+    for (int stream = 0; stream < stream_count; ++stream) (*this)[stream] = std::max((*this)[stream], other[stream]);
+  }
+  void restrict_to(StreamClock other) {
+    for (int stream = 0; stream < stream_count; ++stream) (*this)[stream] = std::min((*this)[stream], other[stream]);
+  }
+  [[nodiscard]] bool covers(const StreamClock& other) const {
+    int differences = 0;
+    for (int stream = 0; stream < stream_count; ++stream) differences |= (*this)[stream] - other[stream];
+    return differences >= 0;
+  }
+  [[nodiscard]] int latest() const { return std::ranges::max(operations_); }
 
  private:
   std::array<int, stream_count> operations_{};
@@ -32,10 +43,17 @@ struct Lifetime {
   StreamClock ended_before;  // what has ended before any use starts
   StreamClock last_use;
 
-  void add_use(int operation, Stream stream, const StreamClock& ended);
+  void add_use(int operation, Stream stream, const StreamClock& ended) {
+    if (first_use < 0) {
+      first_use = operation;
+      ended_before = ended;
+    }
+    ended_before.restrict_to(ended);
+    last_use[index_of(stream)] = operation;
+  }
 };
 
-// Fills program.slots and each buffer's slot.
+// Fills program.slots and each buffer's slot afresh.
 void place_in_slots(Program& program, const std::vector<Lifetime>& lifetimes);
 
 }  // namespace seqplan

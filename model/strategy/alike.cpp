@@ -1,34 +1,33 @@
 #include "model/strategy/alike.hpp"
 
-#include <numeric>
+#include <algorithm>
 
 namespace seqplan {
 namespace {
 
-// For each position of the ring, the one that stands for it.
+// The positions of the ring that stand for themselves and for those up to the next, in order. Empty if all do.
 std::vector<int> ring_representatives(const Attention& attention, const Sharding& sharding, RingExchange exchange) {
-  const int positions = sharding.positions();
-  std::vector<int> representative(positions);
-  std::iota(representative.begin(), representative.end(), 0);
   // After a gather each position has one causal kernel of its own shape, and any of them may be the slowest.
   const bool own_shapes = exchange == RingExchange::all_gather && attention.mask.causal;
-  if (own_shapes || !positions_are_alike(attention, sharding)) return representative;
+  if (own_shapes || !positions_are_alike(attention, sharding)) return {};
 
   // Under a causal mask, a block from a lower position makes another kernel than one from a higher position. The first
   // and last positions meet one kind each, and are neighbours, so between them they set the pace of every step.
   // The positions between meet both kinds, which can take the most memory.
   // Padding lightens the first position of a zigzag, and the stripes after the one with the last token.
+  const int positions = sharding.positions();
   const bool padded = sharding.padding() > 0;
-  const bool striped = sharding.layout() == RingLayout::striped;
+  const bool ends = positions > 1 && (attention.mask.causal || padded);
+  const bool striped = padded && sharding.layout() == RingLayout::striped;
   const auto heaviest_stripe = static_cast<int>((attention.new_tokens().size() - 1) % positions);
-  for (int position = 1; position < positions; ++position) {
-    const bool at_an_end = position == 1 || position + 1 == positions;
-    const bool stands_out =
-        (at_an_end && (attention.mask.causal || padded)) || (padded && striped && position == heaviest_stripe);
-    if (!stands_out) representative[position] = representative[position - 1];
-  }
-  return representative;
+  std::vector<int> standing_out{0, ends ? 1 : 0, ends ? positions - 1 : 0, striped ? heaviest_stripe : 0};
+  std::ranges::sort(standing_out);
+  standing_out.erase(std::ranges::unique(standing_out).begin(), standing_out.end());
+  return standing_out;
 }
+
+// The first rank of a Ulysses group has as many real heads as any. Round-robin pairs have no symmetry.
+bool heads_are_alike(const UlyssesOptions& ulysses) { return ulysses.exchange == UlyssesExchange::all_to_all; }
 
 }  // namespace
 
@@ -64,16 +63,25 @@ bool positions_are_alike(const Attention& attention, const Sharding& sharding) {
 RankClasses rank_classes(const RankGrid& grid, const Attention& attention, const Sharding& sharding,
                          const UlyssesOptions& ulysses, const RingOptions& ring_options) {
   const std::vector<int> positions = ring_representatives(attention, sharding, ring_options.exchange);
-  // The first rank of a Ulysses group has as many real heads as any. Round-robin pairs have no symmetry.
-  const bool heads_are_alike = ulysses.exchange == UlyssesExchange::all_to_all;
-
   RankClasses classes{.grid = grid.sides()};
   classes.representative.resize(Count{grid.ulysses} * grid.ring);
-  for (int rank = 0; rank < std::ssize(classes.representative); ++rank) {
-    const Group ring = grid.ring_of(heads_are_alike ? grid.ulysses_of(rank).first : rank);
-    classes.representative[rank] = ring.rank(positions[grid.ring_of(rank).index_of(rank)]);
+  const Group first_ulysses = grid.ulysses_of(0);
+  for (int member = 0; member < grid.ulysses; ++member) {
+    const Group ring = grid.ring_of(first_ulysses.rank(member));
+    const Group stands_in = heads_are_alike(ulysses) ? grid.ring_of(0) : ring;
+    for (int position = 0; position < grid.ring; ++position) {
+      const int alike = positions.empty() ? position : *(std::ranges::upper_bound(positions, position) - 1);
+      classes.representative[ring.rank(position)] = stands_in.rank(alike);
+    }
   }
   return classes;
+}
+
+Count class_count(const Attention& attention, const Sharding& sharding, const UlyssesOptions& ulysses,
+                  const RingOptions& ring_options) {
+  const std::vector<int> positions = ring_representatives(attention, sharding, ring_options.exchange);
+  return (positions.empty() ? sharding.positions() : std::ssize(positions)) *
+         (heads_are_alike(ulysses) ? 1 : ulysses.degree);
 }
 
 }  // namespace seqplan

@@ -27,5 +27,8 @@ bool positions_are_alike(const Attention& attention, const Sharding& sharding);
 
 RankClasses rank_classes(const RankGrid& grid, const Attention& attention, const Sharding& sharding,
                          const UlyssesOptions& ulysses, const RingOptions& ring_options);
+// Of those, without a visit to each rank.
+Count class_count(const Attention& attention, const Sharding& sharding, const UlyssesOptions& ulysses,
+                  const RingOptions& ring_options);
 
 }  // namespace seqplan

@@ -4,6 +4,7 @@ namespace seqplan {
 namespace {
 
 void add_messages(std::vector<Message>& messages, const Block& block, int peer) {
+  if (messages.empty()) messages.reserve(block.size());
   for (const View& view : block) messages.push_back({view, peer});
 }
 

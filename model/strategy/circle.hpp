@@ -6,12 +6,13 @@
 #include <optional>
 #include <vector>
 
+#include "model/base/small_vector.hpp"
 #include "model/strategy/kernels.hpp"
 
 namespace seqplan {
 
 // Tensors with the same tokens that travel together. Empty where no block came.
-using Block = std::vector<View>;
+using Block = SmallVector<View, 2>;
 
 struct Circle {
   Group group;
@@ -26,7 +27,8 @@ struct Circle {
   int direction = 1;
 
   [[nodiscard]] int member(int from, int distance) const {
-    return ((from + distance * direction) % group.size + group.size) % group.size;
+    const int moved = (from + distance * direction) % group.size;
+    return moved < 0 ? moved + group.size : moved;
   }
   // Where the block started that is here after `step` hops.
   [[nodiscard]] int start_of(int step) const { return member(index, -step); }
@@ -35,7 +37,7 @@ struct Circle {
 void circulate(ProgramBuilder& program, const Circle& circle, Block first,
                const std::function<void(const Block&, int step)>& visit);
 
-using KvShares = std::vector<KvShare>;
+using KvShares = SmallVector<KvShare, 2>;
 
 // Circulates KV blocks with their gradients one step behind. Returns the shares that make up the gradient of the
 // block that started here, or under GradientRoute::reverse of the block that ends here.

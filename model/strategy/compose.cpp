@@ -16,27 +16,49 @@ std::vector<HeadChunk> head_chunks(const Scenario& scenario) {
   return chunk_heads(scenario.local_heads(), scenario.local_kv_heads(), options.degree, options.chunks);
 }
 
+// About as many as one rank's program has.
+Count operations_each(const Scenario& scenario, Passes passes) {
+  const UlyssesOptions ulysses = scenario.ulysses_in_force();
+  const RingOptions ring = scenario.ring_in_force();
+  // A ring step is a hop, a kernel and a merge. A gather is one operation, but it labels every rank's tokens.
+  const bool only_gathers = ring.exchange == RingExchange::all_gather && !scenario.software.gathers_then_loops;
+  const Count gathers =
+      ceil_div(scenario.kv_heads_in_ring(), ring.heads_per_gather.value_or(scenario.local_kv_heads()));
+  // A tiling has about as many as a ring, and more where it cuts its few shards into pieces.
+  const Count steps = scenario.tiling.degree > 1 ? scenario.tiling.degree + 64 : ring.degree;
+  const Count inner = only_gathers ? gathers * (4 + ring.degree / 8) : 3 * steps;
+  const Count exchanges = ulysses.exchange == UlyssesExchange::round_robin ? 1 + ulysses.degree : 2;
+  return head_chunk_count(scenario) * (inner + 4 * exchanges) * (includes(passes, Pass::backward) ? 3 : 1);
+}
+
 // What all ranks' programs are written from.
 class Composer {
  public:
-  explicit Composer(const Scenario& scenario)
+  Composer(const Scenario& scenario, Passes passes)
       : attention_(scenario.attention()),
         ulysses_(scenario.ulysses_in_force()),
         ring_(scenario.ring_in_force()),
         software_(scenario.software),
+        ungrouped_pairs_(scenario.software.ungrouped_pairs),
         grid_(scenario),
         sharding_(attention_, ring_.layout, grid_.ring, scenario.padded_seq_len()),
         tiling_(scenario.tiling.degree > 1 ? tiling_plans(scenario) : TilingPlans{}),
         chunks_(head_chunks(scenario)),
-        reach_(drops_hops() ? Reach(attention_.mask, sharding_, grid_.inner) : Reach(ring_.degree, grid_.inner)) {}
+        reach_(drops_hops(scenario.software) ? Reach(attention_.mask, sharding_, grid_.inner)
+                                             : Reach(ring_.degree, grid_.inner)),
+        operations_(operations_each(scenario, passes)) {
+    attention_.passes = passes;
+    if (ring_.exchange == RingExchange::all_gather)
+      gathered_keys_ = concatenated(grid_.ring, [&](int position) { return sharding_.keys(position); });
+  }
 
   [[nodiscard]] const Attention& attention() const { return attention_; }
   [[nodiscard]] RankClasses classes() const {
     return tiling_.forward ? RankClasses{} : rank_classes(grid_, attention_, sharding_, ulysses_, ring_);
   }
 
-  [[nodiscard]] Program program(int rank) const {
-    ProgramBuilder program(attention_, rank);
+  [[nodiscard]] Program program(int rank, const ProgramViewer& see_forward) const {
+    ProgramBuilder program(attention_, rank, operations_);
     const Group ring_group = grid_.ring_of(rank);
     const Ring ring{ring_group,
                     ring_group.index_of(rank),
@@ -44,11 +66,12 @@ class Composer {
                     reach_,
                     software_,
                     ring_.grad_dtype.value_or(attention_.dtype),
-                    ring_.heads_per_gather};
+                    ring_.heads_per_gather,
+                    gathered_keys_};
     const Resharder resharder{program,
                               sharding_,
                               ring_group,
-                              AllToAll{grid_.ulysses_of(rank), ulysses_.exchange, software_.ungrouped_pairs},
+                              AllToAll{grid_.ulysses_of(rank), ulysses_.exchange, ungrouped_pairs_},
                               ulysses_.wire_dtype.value_or(attention_.dtype),
                               ulysses_.merge_qkv};
     const auto input = [&](Role role) {
@@ -65,6 +88,7 @@ class Composer {
     Ulysses ulysses(resharder, chunks_);
     output(ulysses.forward({input(Role::q), input(Role::k), input(Role::v)}, inner_attention(ring)));
     if (includes(attention_.passes, Pass::backward)) {
+      if (see_forward) see_forward(program.so_far(), attention_.mask);
       program.begin_backward();
       for (const Home& gradient : ulysses.backward(input(Role::d_o))) output(gradient);
     }
@@ -72,8 +96,8 @@ class Composer {
   }
 
  private:
-  [[nodiscard]] bool drops_hops() const {
-    return !tiling_.forward && software_.drops_hops && software_.gradient_route != GradientRoute::reverse &&
+  [[nodiscard]] bool drops_hops(const Software& software) const {
+    return !tiling_.forward && software.drops_hops && software.gradient_route != GradientRoute::reverse &&
            ring_.exchange == RingExchange::p2p && !positions_are_alike(attention_, sharding_);
   }
 
@@ -93,48 +117,47 @@ class Composer {
   Attention attention_;
   UlyssesOptions ulysses_;
   RingOptions ring_;
-  Software software_;
+  RingHabits software_;
+  bool ungrouped_pairs_;
   RankGrid grid_;
   Sharding sharding_;
   TilingPlans tiling_;
   std::vector<HeadChunk> chunks_;
   Reach reach_;
+  Count operations_;
+  Tokens gathered_keys_;
 };
 
-}  // namespace
-
-Schedule make_schedule(const Scenario& scenario) {
-  const auto composer = std::make_shared<const Composer>(scenario);
+Schedule composed(const Scenario& scenario, Passes passes, ProgramViewer see_forward) {
+  const auto composer = std::make_shared<const Composer>(scenario, passes);
   return {.attention = composer->attention(),
           .ranks = static_cast<int>(scenario.cp()),
           .classes = composer->classes(),
-          .program = [composer](int rank) { return composer->program(rank); }};
+          .program = [composer, see = std::move(see_forward)](int rank) { return composer->program(rank, see); }};
 }
 
-int head_chunk_count(const Scenario& scenario) { return static_cast<int>(head_chunks(scenario).size()); }
+}  // namespace
 
-ScheduleSize schedule_size(const Scenario& scenario) {
-  const UlyssesOptions ulysses = scenario.ulysses_in_force();
+Schedule make_schedule(const Scenario& scenario) { return composed(scenario, scenario.workload.pass, {}); }
+
+Schedule make_backward_schedule(const Scenario& scenario, ProgramViewer see_forward) {
+  return composed(scenario, Passes::backward, std::move(see_forward));
+}
+
+int head_chunk_count(const Scenario& scenario) {
+  const UlyssesOptions options = scenario.ulysses_in_force();
+  return count_chunks(scenario.local_heads(), scenario.local_kv_heads(), options.degree, options.chunks);
+}
+
+ScheduleSize schedule_size(const Scenario& scenario) { return schedule_size(scenario, scenario.workload.pass); }
+
+ScheduleSize schedule_size(const Scenario& scenario, Passes passes) {
+  const Count each = operations_each(scenario, passes);
+  if (scenario.tiling.degree > 1) return {each * scenario.cp(), each * scenario.cp()};
   const RingOptions ring = scenario.ring_in_force();
   const Attention attention = scenario.attention();
-  const bool tiles = scenario.tiling.degree > 1;
   const Sharding sharding(attention, ring.layout, ring.degree, scenario.padded_seq_len());
-  const RankClasses classes =
-      tiles ? RankClasses{} : rank_classes(RankGrid(scenario), attention, sharding, ulysses, ring);
-  Count representatives = 0;
-  for (int rank = 0; rank < scenario.cp(); ++rank) representatives += classes.representative_of(rank) == rank ? 1 : 0;
-
-  // A ring step is a hop, a kernel and a merge. A gather is one operation, but it labels every rank's tokens.
-  const bool only_gathers = ring.exchange == RingExchange::all_gather && !scenario.software.gathers_then_loops;
-  const Count gathers =
-      ceil_div(ceil_div(attention.kv_heads, ulysses.degree), ring.heads_per_gather.value_or(attention.kv_heads));
-  // A tiling has about as many as a ring, and more where it cuts its few shards into pieces.
-  const Count steps = tiles ? scenario.tiling.degree + 64 : ring.degree;
-  const Count inner = only_gathers ? gathers * (4 + ring.degree / 8) : 3 * steps;
-  const Count exchanges = ulysses.exchange == UlyssesExchange::round_robin ? 1 + ulysses.degree : 2;
-  const Count forward = head_chunk_count(scenario) * (inner + 4 * exchanges);
-  const Count each = forward * (includes(attention.passes, Pass::backward) ? 3 : 1);
-  return {each * scenario.cp(), each * representatives};
+  return {each * scenario.cp(), each * class_count(attention, sharding, scenario.ulysses_in_force(), ring)};
 }
 
 }  // namespace seqplan

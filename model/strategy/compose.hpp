@@ -9,6 +9,11 @@ namespace seqplan {
 // The layout must have no conflicts. The schedule keeps no reference to the scenario.
 Schedule make_schedule(const Scenario& scenario);
 
+// The schedule of the backward pass alone, for a scenario with both. A backward program starts with the forward one,
+// so as each is made it shows that to `see_forward`, which saves making it twice.
+using ProgramViewer = std::function<void(const Program&, const Mask&)>;
+Schedule make_backward_schedule(const Scenario& scenario, ProgramViewer see_forward);
+
 // The chunks that the heads allow, of those that the scenario asks for.
 int head_chunk_count(const Scenario& scenario);
 
@@ -19,5 +24,7 @@ struct ScheduleSize {
 };
 
 ScheduleSize schedule_size(const Scenario& scenario);
+// With those passes in place of the scenario's.
+ScheduleSize schedule_size(const Scenario& scenario, Passes passes);
 
 }  // namespace seqplan

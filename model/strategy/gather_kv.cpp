@@ -8,11 +8,7 @@ namespace {
 
 class Gatherer {
  public:
-  Gatherer(ProgramBuilder& program, const Ring& ring, const Qkv& qkv)
-      : program_(program),
-        ring_(ring),
-        qkv_(qkv),
-        by_rank_(concatenated(ring.group.size, [&](int position) { return ring.sharding.keys(position); })) {}
+  Gatherer(ProgramBuilder& program, const Ring& ring, const Qkv& qkv) : program_(program), ring_(ring), qkv_(qkv) {}
 
   // Calls visit(query heads, KV) for each group of heads.
   void for_each_group(const std::function<void(Range, const Kv&)>& visit) const {
@@ -46,9 +42,9 @@ class Gatherer {
     const auto route = [&](const View& gradient) {
       const Role role = program_.role(gradient);
       const Heads heads = program_.heads(gradient);
-      const View send =
-          reorders() ? program_.copy("reorder", {gradient}, program_.buffer(role, ring_.grad_dtype, heads, by_rank_))
-                     : program_.converted(gradient, ring_.grad_dtype);
+      const View send = reorders() ? program_.copy("reorder", {gradient},
+                                                   program_.buffer(role, ring_.grad_dtype, heads, ring_.gathered_keys))
+                                   : program_.converted(gradient, ring_.grad_dtype);
       return std::pair(send, program_.buffer(role, ring_.grad_dtype, heads, program_.tokens(qkv_.k)));
     };
     const std::vector tensors{route(whole.k), route(whole.v)};
@@ -62,7 +58,7 @@ class Gatherer {
       const Role role = program_.role(own);
       const View some = own.with_heads(heads);
       const View send = some == own ? own : program_.copy("pack", {some}, program_.buffer_like(some, role));
-      return std::pair(send, program_.buffer(role, program_.dtype(own), program_.heads(some), by_rank_));
+      return std::pair(send, program_.buffer(role, program_.dtype(own), program_.heads(some), ring_.gathered_keys));
     };
     const std::vector tensors{route(qkv_.k), route(qkv_.v)};
     program_.post("KV all-gather", Stream::ring, Pattern::all_gather, ring_.group, tensors);
@@ -83,7 +79,6 @@ class Gatherer {
   ProgramBuilder& program_;
   const Ring& ring_;
   Qkv qkv_;
-  Tokens by_rank_;
 };
 
 Qkv backward(ProgramBuilder& program, const Gatherer& gatherer, const Qkv& qkv, const Output& output, const View& d_o) {

@@ -8,8 +8,7 @@ Kv narrowed(const Kv& kv, Range rows) { return {narrowed(kv.k, rows), narrowed(k
 Output narrowed(const Output& output, Range rows) { return {narrowed(output.o, rows), narrowed(output.lse, rows)}; }
 
 std::optional<Tile> visible_part(const ProgramBuilder& program, const View& q, const View& k) {
-  const std::vector<Tile> tiles = lower(program.attention().mask, program.tokens(q), program.tokens(k));
-  return tiles.empty() ? std::nullopt : std::optional(hull(tiles));
+  return hull(program.attention().mask, program.tokens(q), program.tokens(k));
 }
 
 }  // namespace

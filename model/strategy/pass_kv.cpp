@@ -70,7 +70,8 @@ Attended pass_kv(ProgramBuilder& program, const Ring& ring, const Qkv& qkv) {
   const Block own{qkv.k, qkv.v};
   const Circle outer = outer_circle(ring, own);
   RunningOutput running(program, qkv.q, ring.software.merge);
-  Block visited;
+  std::vector<View> visited;
+  visited.reserve(own.size() * ring.group.size);
   circulate(program, outer, own, [&](const Block& first, int outer_step) {
     circulate(program, inner_circle(ring, outer, outer_step), first, [&](const Block& block, int /*step*/) {
       if (!block.empty()) running.attend_to({block[0], block[1]});

@@ -1,5 +1,6 @@
 #include "model/strategy/reach.hpp"
 
+#include "model/base/watcher.hpp"
 #include "model/workload/tiles.hpp"
 
 namespace seqplan {
@@ -13,11 +14,12 @@ Reach::Reach(const Mask& mask, const Sharding& sharding, int inner) : Reach(shar
   outer_hops_.assign(positions, 0);
   inner_hops_.assign(positions, std::vector<int>(outer_, 0));
   for (int owner = 0; owner < positions; ++owner) {
+    stop_if_asked();
     const Tokens keys = sharding.keys(owner);
     for (int outer_step = 0; outer_step < outer_; ++outer_step) {
       const int ring = (owner / inner_ + outer_step) % outer_;
       int hops = inner_ - 1;
-      while (hops >= 0 && lower(mask, queries[ring * inner_ + (owner + hops) % inner_], keys).empty()) --hops;
+      while (hops >= 0 && !hull(mask, queries[ring * inner_ + (owner + hops) % inner_], keys)) --hops;
       if (hops < 0) continue;
       inner_hops_[owner][outer_step] = hops;
       outer_hops_[owner] = outer_step;

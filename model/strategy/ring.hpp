@@ -6,15 +6,30 @@
 
 namespace seqplan {
 
+// How a stack runs a ring. Members are named after those of Software.
+struct RingHabits {
+  explicit RingHabits(const Software& software)
+      : merge(software.merge),
+        gradient_route(software.gradient_route),
+        keeps_kv(software.keeps_kv),
+        gathers_then_loops(software.gathers_then_loops) {}
+
+  MergeStyle merge;
+  GradientRoute gradient_route;
+  bool keeps_kv;
+  bool gathers_then_loops;
+};
+
 // One rank's place in its ring. It must outlive the strategy and its backward function.
 struct Ring {
   Group group;
   int position = 0;
   const Sharding& sharding;
   const Reach& reach;
-  const Software& software;
+  RingHabits software;
   Dtype grad_dtype = Dtype::fp32;
   std::optional<int> heads_per_gather;
+  Tokens gathered_keys;  // every position's in turn, for an all-gather
 };
 
 Attended pass_kv(ProgramBuilder& program, const Ring& ring, const Qkv& qkv);

@@ -1,4 +1,5 @@
 #include "model/tiling/blocks.hpp"
+#include "model/base/watcher.hpp"
 
 #include <algorithm>
 #include <set>
@@ -23,6 +24,7 @@ Blocks cut(const Job& job, const EdgesOf& edges_of) {
     }
   }
   for (int queries = 0; queries < cut.counts[query_side]; ++queries) {
+    stop_if_asked();
     for (int keys = cut.counts[query_side]; keys < std::ssize(cut.chunks); ++keys) {
       const Count pairs = count_pairs(lower(job.attention.mask, cut.chunks[queries].tokens, cut.chunks[keys].tokens));
       cut.indices.push_back(pairs > 0 ? static_cast<int>(cut.blocks.size()) : -1);

@@ -1,4 +1,5 @@
 #include "model/tiling/fusion.hpp"
+#include "model/base/watcher.hpp"
 
 #include <algorithm>
 #include <map>
@@ -23,6 +24,7 @@ class Fuser {
       groups[{rank, class_of(queries, rank), class_of(keys, rank)}][queries].insert(keys);
     }
     for (auto& [group, rows] : groups) {
+      stop_if_asked();
       while (!rows.empty()) add(group[0], take_rectangle(rows));
     }
     return std::move(kernels_);

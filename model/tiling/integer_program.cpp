@@ -1,17 +1,61 @@
 #include "model/tiling/integer_program.hpp"
 
+#include <CbcEventHandler.hpp>
 #include <CbcHeuristicDiveCoefficient.hpp>
 #include <CbcHeuristicFPump.hpp>
 #include <CbcHeuristicRINS.hpp>
 #include <CbcModel.hpp>
 #include <CbcStrategy.hpp>
+#include <ClpEventHandler.hpp>
 #include <CoinPackedMatrix.hpp>
 #include <CoinTime.hpp>
 #include <OsiClpSolverInterface.hpp>
 #include <algorithm>
 #include <mutex>
 
+#include "model/base/watcher.hpp"
+
 namespace seqplan::tiling {
+namespace {
+
+bool is_asked_to_stop() {
+  Watcher* watcher = WorkContext::current().watcher;
+  return watcher != nullptr && watcher->wants_to_stop();
+}
+
+// These two make the solvers return early, since an exception must not unwind them. Each solver keeps a clone.
+class SimplexStopper : public ClpEventHandler {
+ public:
+  explicit SimplexStopper(bool& stopped) : stopped_(&stopped) {}
+
+  int event(Event what) override {
+    constexpr int go_on = -1;
+    if (what != endOfIteration) return ClpEventHandler::event(what);
+    *stopped_ = *stopped_ || is_asked_to_stop();
+    return *stopped_ ? 0 : go_on;
+  }
+  [[nodiscard]] ClpEventHandler* clone() const override { return new SimplexStopper(*this); }
+
+ private:
+  bool* stopped_;
+};
+
+class BranchingStopper : public CbcEventHandler {
+ public:
+  explicit BranchingStopper(bool& stopped) : stopped_(&stopped) {}
+
+  using CbcEventHandler::event;
+  CbcAction event(CbcEvent what) override {
+    *stopped_ = *stopped_ || is_asked_to_stop();
+    return *stopped_ && what == node ? stop : noAction;
+  }
+  [[nodiscard]] CbcEventHandler* clone() const override { return new BranchingStopper(*this); }
+
+ private:
+  bool* stopped_;
+};
+
+}  // namespace
 
 IntegerProgram::Result IntegerProgram::solve(const Goal& goal) const {
   // CBC's libraries keep some state in static variables.
@@ -38,7 +82,11 @@ IntegerProgram::Result IntegerProgram::solve(const Goal& goal) const {
   CoinPackedMatrix matrix(true, row_of.data(), column_of.data(), factors.data(), static_cast<int>(factors.size()));
   matrix.setDimensions(static_cast<int>(rows_.size()), count);
 
+  bool stopped = false;
+  const SimplexStopper simplex_stopper(stopped);
+  const BranchingStopper branching_stopper(stopped);
   OsiClpSolverInterface relaxation;
+  relaxation.getModelPtr()->passInEventHandler(&simplex_stopper);
   relaxation.messageHandler()->setLogLevel(0);
   relaxation.loadProblem(matrix, nullptr, nullptr, nullptr, row_least.data(), row_most.data());
   relaxation.setObjCoeff(goal.variable, 1);
@@ -53,6 +101,7 @@ IntegerProgram::Result IntegerProgram::solve(const Goal& goal) const {
   const double least = variables_[goal.variable].least;
   relaxation.getModelPtr()->setMaximumSeconds(std::max(seconds_left(), 1e-6));
   relaxation.initialSolve();
+  if (stopped) throw Interrupted();
   relaxation.getModelPtr()->setMaximumSeconds(-1);
   if (!relaxation.isProvenOptimal() || seconds_left() <= 0) return {.bound = least, .timed_out = true};
   const double relaxed = relaxation.getObjValue();
@@ -74,7 +123,9 @@ IntegerProgram::Result IntegerProgram::solve(const Goal& goal) const {
     model.setBestSolution(start.data(), count, start[goal.variable]);
     model.setCutoff(start[goal.variable] - goal.least_gain);
   }
+  model.passInEventHandler(&branching_stopper);
   model.branchAndBound();
+  if (stopped) throw Interrupted();
 
   // Without a finished search, only the open nodes' bound is proved.
   Result result{.timed_out = model.status() != 0};

@@ -5,6 +5,7 @@
 #include <queue>
 #include <set>
 
+#include "model/base/watcher.hpp"
 #include "model/tiling/order.hpp"
 
 namespace seqplan::tiling {
@@ -32,6 +33,7 @@ class ListScheduler {
   std::vector<Step> run() && {
     while (!events_.empty()) {
       const Seconds now = events_.top().time;
+      stop_if_asked();
       while (!events_.empty() && events_.top().time == now) {
         const Event event = events_.top();
         events_.pop();

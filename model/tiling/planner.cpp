@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "model/base/text.hpp"
+#include "model/base/watcher.hpp"
 
 namespace seqplan::tiling {
 namespace {
@@ -111,6 +112,7 @@ class Planner {
       if (std::ranges::any_of(tried, is_same)) continue;
       std::vector<Seconds> times;
       for (const Routing routing : routings) {
+        stop_if_asked();
         TaskGraph graph = task_graph(blocks, kernels, journeys_of(blocks, placement, prices_, routing), prices_);
         Order order = order_by_list(blocks, graph, prices_);
         times.push_back(order.time);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <numeric>
 
+#include "model/base/watcher.hpp"
 #include "model/tiling/assignment.hpp"
 #include "model/tiling/starts.hpp"
 
@@ -138,7 +139,9 @@ class Annealing {
     double energy = energy_.of(loads, score);
     double temperature = heat * energy_.quantum();
     const double cooling = std::pow(cold / heat, 1 / real(steps));
+    Count proposals = 0;
     for (Count step = 0; step < steps; step += std::max<Count>(1, std::ssize(undo_) / 2), temperature *= cooling) {
+      if (proposals++ % 1024 == 0) stop_if_asked();
       undo_.clear();
       propose(loads);
       if (undo_.empty()) continue;

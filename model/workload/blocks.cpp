@@ -88,7 +88,7 @@ void modulate(Block& block, const ModelShape& model, int tp, int vectors) {
 
 // The text gets a matrix of its own beside each of the block's.
 void add_text_stream(Block& block) {
-  for (Matrix matrix : std::vector(block.matrices)) {
+  for (Matrix matrix : std::vector(block.matrices.begin(), block.matrices.end())) {
     if (matrix.rows != Rows::visual) continue;
     matrix.rows = Rows::text;
     block.matrices.push_back(matrix);
@@ -100,10 +100,13 @@ void add_text_stream(Block& block) {
 std::vector<Block> blocks_of(const ModelShape& model, LayerKind layer, Cut cut) {
   const Rows rows = layer.mixer == Mixer::two_stream ? Rows::visual : Rows::tokens;
   std::vector<Block> blocks;
-  if (layer.has_softmax()) {
-    blocks.push_back(model.kv_rank > 0
-                         ? latent_attention(model, cut.tp)
-                         : attention(layer.mixer == Mixer::window ? model.in_window_layers() : model, cut.tp, rows));
+  blocks.reserve(3);
+  if (layer.has_softmax() && model.kv_rank > 0) {
+    blocks.push_back(latent_attention(model, cut.tp));
+  } else if (layer.mixer == Mixer::window) {
+    blocks.push_back(attention(model.in_window_layers(), cut.tp, rows));
+  } else if (layer.has_softmax()) {
+    blocks.push_back(attention(model, cut.tp, rows));
   }
   if (layer.mixer == Mixer::cross) blocks.push_back(cross_attention(model, cut.tp));
   if (layer.mixer == Mixer::linear) blocks.push_back(with_state(model, cut.tp, Kind::linear));

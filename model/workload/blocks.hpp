@@ -5,6 +5,7 @@
 #include <numeric>
 #include <vector>
 
+#include "model/base/small_vector.hpp"
 #include "model/workload/model_shape.hpp"
 
 namespace seqplan {
@@ -43,7 +44,7 @@ struct Block {
   enum class Kind : std::uint8_t { attention, cross_attention, linear, mamba, feed_forward, experts };
 
   Kind kind = Kind::attention;
-  std::vector<Matrix> matrices;
+  SmallVector<Matrix, 5> matrices;
   double kept = 0;  // elements for each token that backward needs, beyond the block's input before and after its norm
 
   [[nodiscard]] bool is_feed_forward() const { return kind == Kind::feed_forward || kind == Kind::experts; }

@@ -1,13 +1,18 @@
 #include "model/workload/model_shape.hpp"
 
 #include <array>
+#include <numeric>
 
 namespace seqplan {
 namespace {
 
+// After the dense layers, the kinds repeat with this period.
+Count period_of(const ModelShape& model) { return std::lcm(std::ssize(model.pattern), Count{model.expert_interval}); }
+
+// Among the model's layers, of which those after the `first` bring nothing new.
 template <class Matches>
-bool any_layer(const ModelShape& model, Matches matches) {
-  const Count layers = model.layers > 0 ? model.layers : std::ssize(model.pattern);
+bool any_layer(const ModelShape& model, Count first, Matches matches) {
+  const Count layers = std::min(first, model.layers > 0 ? model.layers : std::ssize(model.pattern));
   for (int index = 0; index < layers; ++index) {
     if (matches(model.layer(index))) return true;
   }
@@ -29,16 +34,22 @@ LayerKind ModelShape::layer(int index) const {
 
 LayerCounts ModelShape::count_layers(Range indices) const {
   LayerCounts counts;
-  for (Count index = indices.begin; index < indices.end; ++index) ++counts[layer(static_cast<int>(index))];
+  const Count period = period_of(*this);
+  const Count repeats_from = std::max<Count>(indices.begin, dense_layers);
+  for (Count index = indices.begin; index < std::min(indices.end, repeats_from + period); ++index) {
+    counts[layer(static_cast<int>(index))] +=
+        index < repeats_from ? 1 : static_cast<int>(ceil_div(indices.end - index, period));
+  }
   return counts;
 }
 
 bool ModelShape::has(Mixer mixer) const {
-  return any_layer(*this, [&](LayerKind kind) { return kind.mixer == mixer; });
+  return any_layer(*this, std::ssize(pattern), [&](LayerKind kind) { return kind.mixer == mixer; });
 }
 
 bool ModelShape::has(FeedForward feed_forward) const {
-  return any_layer(*this, [&](LayerKind kind) { return kind.feed_forward == feed_forward; });
+  return any_layer(*this, dense_layers + period_of(*this),
+                   [&](LayerKind kind) { return kind.feed_forward == feed_forward; });
 }
 
 ModelShape ModelShape::in_window_layers() const {

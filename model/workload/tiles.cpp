@@ -3,10 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/base/small_vector.hpp"
+
 namespace seqplan {
 namespace {
 
-constexpr Count floor_div(Count value, Count divisor) { return value / divisor - (value % divisor < 0 ? 1 : 0); }
+using Tiles = SmallVector<Tile, 4>;
+
+constexpr Count floor_div(Count value, Count divisor) {
+  if (divisor == 1) return value;
+  return value / divisor - (value % divisor < 0 ? 1 : 0);
+}
 constexpr Count triangle(Count side) { return side <= 0 ? 0 : side * (side + 1) / 2; }
 
 constexpr Range every_diagonal(Range rows, Range columns) {
@@ -42,20 +49,19 @@ struct PlacedRun {
   [[nodiscard]] Count position_of(Count row) const { return run.at(row - offset); }
 };
 
-std::vector<PlacedRun> placed_runs(const Tokens& tokens) {
-  std::vector<PlacedRun> result;
+template <class Visit>
+void for_each_run(const Tokens& tokens, Visit visit) {
   Count offset = 0;
   for (const TokenRun& run : tokens.runs()) {
-    if (!run.is_padding()) result.push_back({run, offset});
+    if (!run.is_padding()) visit(PlacedRun{run, offset});
     offset += run.count;
   }
-  return result;
 }
 
 // Narrows rectangles of positions rule by rule: documents, then each block table, then the band.
 class RunPairLowering {
  public:
-  RunPairLowering(const Mask& mask, PlacedRun queries, PlacedRun keys, std::vector<Tile>& tiles)
+  RunPairLowering(const Mask& mask, PlacedRun queries, PlacedRun keys, Tiles& tiles)
       : mask_(mask), queries_(queries), keys_(keys), tiles_(tiles) {}
 
   void lower() {
@@ -69,7 +75,7 @@ class RunPairLowering {
 
  private:
   void by_document(Range queries, Range keys) {
-    if (queries.empty() || keys.empty()) return;
+    if (queries.empty() || keys.empty() || (mask_.causal && keys.begin >= queries.end)) return;
     const std::vector<Count>& ends = mask_.document_ends;
     if (ends.empty()) {
       by_table(0, queries, keys);
@@ -150,8 +156,22 @@ class RunPairLowering {
   const Mask& mask_;
   PlacedRun queries_;
   PlacedRun keys_;
-  std::vector<Tile>& tiles_;
+  Tiles& tiles_;
 };
+
+Tiles tiles_of_runs(const Mask& mask, const Tokens& queries, const Tokens& keys) {
+  Tiles tiles;
+  for_each_run(queries, [&](const PlacedRun& query_run) {
+    for_each_run(keys, [&](const PlacedRun& key_run) { RunPairLowering(mask, query_run, key_run, tiles).lower(); });
+  });
+  return tiles;
+}
+
+Tile around(const Tiles& tiles) {
+  Tile all = tiles.front();
+  for (const Tile& tile : tiles) all = around(all, tile);
+  return all;
+}
 
 }  // namespace
 
@@ -162,13 +182,17 @@ Count Tile::pairs() const {
 }
 
 std::vector<Tile> lower(const Mask& mask, const Tokens& queries, const Tokens& keys) {
-  std::vector<Tile> tiles;
-  const std::vector<PlacedRun> key_runs = placed_runs(keys);
-  for (const PlacedRun& query_run : placed_runs(queries)) {
-    for (const PlacedRun& key_run : key_runs) RunPairLowering(mask, query_run, key_run, tiles).lower();
+  const Tiles found = tiles_of_runs(mask, queries, keys);
+  std::vector<Tile> tiles(found.begin(), found.end());
+  if (tiles.size() > 1) {
+    if (const Tile all = hull(tiles); all.pairs() == count_pairs(tiles)) tiles = {all};
   }
-  if (tiles.size() > 1 && hull(tiles).pairs() == count_pairs(tiles)) return {hull(tiles)};
   return tiles;
+}
+
+std::optional<Tile> hull(const Mask& mask, const Tokens& queries, const Tokens& keys) {
+  const Tiles tiles = tiles_of_runs(mask, queries, keys);
+  return tiles.empty() ? std::nullopt : std::optional(around(tiles));
 }
 
 Tile plain_tile(Count queries, Count keys, bool causal, std::optional<Count> window) {

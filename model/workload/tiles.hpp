@@ -22,6 +22,9 @@ struct Tile {
 // Disjoint tiles that hold exactly the unmasked pairs. Rows index `queries`, and columns index `keys`.
 std::vector<Tile> lower(const Mask& mask, const Tokens& queries, const Tokens& keys);
 
+// The smallest tile around those, if there are any.
+std::optional<Tile> hull(const Mask& mask, const Tokens& queries, const Tokens& keys);
+
 // The trimmed tile of a plain kernel call: all pairs, or a causal triangle or window that ends at the last key.
 Tile plain_tile(Count queries, Count keys, bool causal, std::optional<Count> window = {});
 

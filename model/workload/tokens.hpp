@@ -2,7 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <initializer_list>
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "model/base/units.hpp"
@@ -44,7 +47,8 @@ struct TokenRun {
   // The indices whose positions lie in `positions`. Not for padding.
   [[nodiscard]] constexpr Range indices_in(Range positions) const {
     const auto first_from = [&](Count position) {
-      return position <= first ? 0 : std::min(count, ceil_div(position - first, stride));
+      if (position <= first) return Count{0};
+      return std::min(count, stride == 1 ? position - first : ceil_div(position - first, stride));
     };
     return {first_from(positions.begin), first_from(positions.end)};
   }
@@ -61,16 +65,22 @@ class Tokens {
   void append(const Tokens& more);
 
   [[nodiscard]] Count size() const { return size_; }
-  [[nodiscard]] const std::vector<TokenRun>& runs() const { return runs_; }
+  [[nodiscard]] std::span<const TokenRun> runs() const {
+    return many_ ? std::span<const TokenRun>(*many_) : std::span(few_).first(count_);
+  }
   [[nodiscard]] Tokens slice(Range rows) const;
 
   // One position for each row, `blank` for padding. For code that handles real tensors.
   [[nodiscard]] std::vector<Count> positions() const;
 
-  bool operator==(const Tokens&) const = default;
+  bool operator==(const Tokens& other) const { return std::ranges::equal(runs(), other.runs()); }
 
  private:
-  std::vector<TokenRun> runs_;
+  // Tokens are copied all the time. A shard has a run or two, and the copies of a longer list share it until they
+  // change.
+  std::array<TokenRun, 2> few_;
+  std::size_t count_ = 0;                        // of those
+  std::shared_ptr<std::vector<TokenRun>> many_;  // all runs, once they are more
   Count size_ = 0;
 };
 

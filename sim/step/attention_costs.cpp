@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/scenario/layer.hpp"
+
 namespace seqplan {
 namespace {
 
@@ -10,6 +12,27 @@ void deal_out_sequences(Scenario& layer) {
   layer.workload.batch = static_cast<int>(ceil_div(layer.micro_batch(), ranks)) * layer.parallel.dp;
   layer.workload.cached_tokens -= ranks - 1;
   layer.workload.seq_len = ranks;
+}
+
+// Calls visit(mixer, layer) for each kind of self-attention layer.
+template <class Visit>
+void for_each_layer(const Scenario& scenario, Visit visit) {
+  for (const Mixer mixer : scenario.attention_kinds()) {
+    if (deals_out_sequences(scenario)) {
+      Scenario layer = scenario.in_layer(mixer);
+      deal_out_sequences(layer);
+      visit(mixer, layer);
+    } else {
+      visit(mixer, *InLayer(scenario, mixer));
+    }
+  }
+}
+
+PassSummary most_of(const PricedRanks& ranks, Pass pass, Count total_pairs) {
+  PassSummary summary;
+  for (const RankTasks& rank : ranks.all()) summary.add(rank.tallies.at(static_cast<std::size_t>(pass)));
+  summary.total_pairs = total_pairs;
+  return summary;
 }
 
 void add_buffers(AttentionCost& cost, const PricedRanks& ranks) {
@@ -26,10 +49,7 @@ std::vector<Pass> passes_in(const Scenario& scenario) {
 }
 
 PassSummary summary_of(const Scenario& layer, const PricedRanks& ranks, Pass pass) {
-  PassSummary summary;
-  for (const RankTasks& rank : ranks.all()) summary.add(rank.tallies.at(static_cast<std::size_t>(pass)));
-  summary.total_pairs = layer.attention().total_pairs();
-  return summary;
+  return most_of(ranks, pass, layer.attention().total_pairs());
 }
 
 bool deals_out_sequences(const Scenario& scenario) {
@@ -40,38 +60,49 @@ bool deals_out_sequences(const Scenario& scenario) {
 
 AttentionCosts attention_costs(const Scenario& scenario, const AttentionMeasure& measure) {
   AttentionCosts costs;
-  for (const Mixer mixer : scenario.attention_kinds()) {
-    Scenario layer = scenario.in_layer(mixer);
-    if (deals_out_sequences(scenario)) deal_out_sequences(layer);
+  for_each_layer(scenario, [&](Mixer mixer, Scenario layer) {
     for (const Pass pass : passes_in(scenario)) {
       layer.workload.pass = pass == Pass::forward ? Passes::forward : Passes::backward;
       measure(layer, pass, costs[mixer]);
     }
-  }
+  });
   return costs;
 }
 
 TimedAttention timed_attention(const Scenario& scenario, Engine engine) {
+  return timed_attention(scenario, engine, OperationCosts(scenario));
+}
+
+TimedAttention timed_attention(const Scenario& scenario, Engine engine, const OperationCosts& costs) {
   TimedAttention timed;
-  timed.costs = attention_costs(scenario, [&](const Scenario& layer, Pass pass, AttentionCost& cost) {
-    const Simulation simulation = simulate(layer, engine);
-    const auto index = static_cast<std::size_t>(pass);
-    const PassSummary summary = summary_of(layer, simulation.ranks, pass);
-    if (timed.passes.at(index) == PassSummary{}) timed.passes.at(index) = summary;
-    AttentionCost::OfPass& own = cost.passes.at(index);
-    own.device.add_attention(breakdown_of(simulation.ranks, simulation.timeline),
-                             critical_path_of(simulation.ranks, simulation.timeline).shares, summary.most.sent);
-    for (const RankTasks& rank : simulation.ranks.all()) own.host = std::max(own.host, rank.host_time);
-    add_buffers(cost, simulation.ranks);
-    timed.curves_used.insert(simulation.curves_used.begin(), simulation.curves_used.end());
+  const Ranks which = engine == Engine::event ? Ranks::all : Ranks::one_of_each_class;
+  for_each_layer(scenario, [&](Mixer mixer, const Scenario& layer) {
+    AttentionCost& cost = timed.costs[mixer];
+    const Count total_pairs = layer.attention().total_pairs();
+    price_each_pass(layer, costs, which, [&](Pass pass, PricedRanks ranks) {
+      Simulation simulation = simulate(layer, engine, std::move(ranks), costs);
+      const auto index = static_cast<std::size_t>(pass);
+      const PassSummary summary = most_of(simulation.ranks, pass, total_pairs);
+      if (timed.passes.at(index) == PassSummary{}) timed.passes.at(index) = summary;
+      AttentionCost::OfPass& own = cost.passes.at(index);
+      own.device.add_attention(breakdown_of(simulation.ranks, simulation.timeline),
+                               critical_parts_of(simulation.ranks, simulation.timeline), summary.most.sent);
+      for (const RankTasks& rank : simulation.ranks.all()) own.host = std::max(own.host, rank.host_time);
+      add_buffers(cost, simulation.ranks);
+      timed.curves_used.merge(simulation.curves_used);
+    });
   });
   return timed;
 }
 
 AttentionCosts attention_buffers(const Scenario& scenario) {
-  return attention_costs(scenario, [](const Scenario& layer, Pass /*pass*/, AttentionCost& cost) {
-    add_buffers(cost, price_ranks(layer));
+  const OperationCosts costs(scenario);
+  AttentionCosts buffers;
+  for_each_layer(scenario, [&](Mixer mixer, const Scenario& layer) {
+    price_each_pass(layer, costs, Ranks::one_of_each_class,
+                    [&](Pass /*pass*/, const PricedRanks& ranks) { add_buffers(buffers[mixer], ranks); });
   });
+  return buffers;
 }
 
 }  // namespace seqplan

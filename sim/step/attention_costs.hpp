@@ -29,6 +29,8 @@ struct TimedAttention {
 
 // It depends on tp, the cp options, the micro-batch and the number of replicas, and on no other layout key.
 TimedAttention timed_attention(const Scenario& scenario, Engine engine);
+// Quicker, where the costs are at hand. They do not depend on the layout.
+TimedAttention timed_attention(const Scenario& scenario, Engine engine, const OperationCosts& costs);
 
 // The same costs with only their buffers filled in.
 AttentionCosts attention_buffers(const Scenario& scenario);

@@ -22,21 +22,46 @@ Bytes whole_bytes(double bytes) { return Bytes(std::llround(std::clamp(bytes, 1.
 Collectives::Collectives(const Scenario& scenario, const Profile& profile)
     : gpus_(static_cast<int>(scenario.gpus_used())),
       stage_gpus_(gpus_ / scenario.parallel.pp),
-      domain_(domain_size(scenario.cluster, scenario.intranode)),
-      period_(std::lcm(Count{domain_},
-                       Count{scenario.cluster.gpus_per_node} * scenario.internode.nodes_per_leaf.value_or(1))),
-      knows_all_reduce_(calibrated_table(scenario, link_tables(scenario, Tier::network, Algorithm::all_reduce).own) !=
-                        nullptr),
+      knows_all_reduce_(scenario.calibration &&
+                        calibrated_table(scenario, link_tables(scenario, Tier::network, Algorithm::all_reduce).own) !=
+                            nullptr),
       curves_(curves_in_a_step(profile)),
       links_(Network(scenario.cluster, scenario.intranode, scenario.internode, {.cp = gpus_}), curves_) {}
 
 // Across nodes NCCL reduces small tensors along a chain in each node and a binary tree between them.
 Seconds Collectives::tree_latency(Group group) const {
-  const int neighbours = std::clamp(domain_ / group.stride, 1, group.size);
+  const int neighbours = std::clamp(links_.network().domain() / group.stride, 1, group.size);
   const double levels = std::ceil(std::log2(real(ceil_div(group.size, neighbours))));
   const LinkCurve& inside = curve_of(curves_, Tier::fabric, Algorithm::ring);
   const LinkCurve& between = curve_of(curves_, Tier::network, Algorithm::send_receive);
   return Seconds((inside.latency_us + inside.peer_us * (neighbours - 1) + between.latency_us * levels) * 1e-6);
+}
+
+// Of enough groups, and enough of each ring, to load some link as much as any is loaded.
+std::vector<Flow> Collectives::flows_of(Algorithm algorithm, Group group, Bytes part) {
+  const Count period = links_.network().period();
+  const Count span = Count{group.size} * group.stride;
+  const Count spans = std::min(ceil_div(gpus_, span), period / std::gcd(period, span));
+
+  // Between its two ends a long ring repeats with the hardware, so whole repeats can be left out.
+  const Count repeat = std::lcm(period, Count{group.stride});
+  const Count needed = span % repeat == 0 ? 2 * repeat : 4 * repeat + span % repeat;
+  const Count shortened = algorithm == Algorithm::all_to_all ? span : std::min(span, needed);
+
+  std::vector<Flow> flows;
+  flows.reserve(2 * spans * shortened);
+  for (Count index = 0; index < spans; ++index) {
+    for (int first = 0; first < group.stride && index * span + first < gpus_; ++first) {
+      const Group each{static_cast<int>(index * shortened + first), static_cast<int>(shortened / group.stride),
+                       group.stride};
+      if (links_.sends_directly(algorithm, each)) {
+        std::ranges::move(links_.flows(algorithm, each, part), std::back_inserter(flows));
+      } else {
+        links_.add_ring(flows, algorithm, each, group.size, part);
+      }
+    }
+  }
+  return flows;
 }
 
 Traffic Collectives::timed(Algorithm algorithm, Group group, double bytes) {
@@ -44,27 +69,25 @@ Traffic Collectives::timed(Algorithm algorithm, Group group, double bytes) {
   const Bytes part = whole_bytes(bytes / group.size);
   const auto [entry, is_new] = known_.try_emplace({algorithm, group, part.value()});
   if (is_new) {
-    const int span = group.size * group.stride;
-    const Count distinct = std::min<Count>(gpus_, std::lcm(period_, Count{span}));
-    std::vector<Flow> flows;
-    for (int gpu = 0; gpu < distinct; ++gpu) {
-      if (gpu % span >= group.stride) continue;
-      std::ranges::move(links_.flows(algorithm, {gpu, group.size, group.stride}, part), std::back_inserter(flows));
-    }
-    for (Flow& flow : flows) {
-      if (algorithm == Algorithm::all_reduce && !knows_all_reduce_ && span > domain_)
-        flow.latency = std::min(flow.latency, tree_latency(group));
+    std::vector<Flow> flows = flows_of(algorithm, group, part);
+    if (algorithm == Algorithm::all_reduce && !knows_all_reduce_ &&
+        group.size * group.stride > links_.network().domain()) {
+      const Seconds by_tree = tree_latency(group);
+      for (Flow& flow : flows) flow.latency = std::min(flow.latency, by_tree);
     }
     entry->second = time_together(flows, links_.capacities());
   }
   return {entry->second, real(part.value()) * (group.size - 1), static_cast<Basis>(algorithm)};
 }
 
+// Two periods of senders fill one of receivers, and a journey of over a period leaves the leaf as any longer one does.
 Traffic Collectives::to_next_stage(double bytes) {
+  const Count period = links_.network().period();
+  const Count senders = std::min<Count>(gpus_ - stage_gpus_, 2 * period);
+  const auto distance = static_cast<int>(std::min<Count>(stage_gpus_, period + stage_gpus_ % period));
   std::vector<Flow> flows;
-  for (int gpu = 0; gpu + stage_gpus_ < gpus_; ++gpu) {
-    flows.push_back(links_.flow(gpu, {gpu + stage_gpus_, whole_bytes(bytes)}, 2));
-  }
+  flows.reserve(senders);
+  for (int gpu = 0; gpu < senders; ++gpu) flows.push_back(links_.flow(gpu, {gpu + distance, whole_bytes(bytes)}, 2));
   return flows.empty() ? Traffic{} : Traffic{time_together(flows, links_.capacities()), bytes, Basis::send_receive};
 }
 

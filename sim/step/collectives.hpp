@@ -25,16 +25,16 @@ class Collectives {
   // Each GPU sends `bytes` to its counterpart in the next pipeline stage.
   Traffic to_next_stage(double bytes);
 
-  [[nodiscard]] const CurvesUsed& curves_used() const { return links_.curves_used(); }
+  [[nodiscard]] CurvesUsed curves_used() const { return links_.curves_used(); }
 
  private:
   Traffic timed(Algorithm algorithm, Group group, double bytes);
+  std::vector<Flow> flows_of(Algorithm algorithm, Group group, Bytes part);
   [[nodiscard]] Seconds tree_latency(Group group) const;
 
   int gpus_;
   int stage_gpus_;
-  int domain_;
-  Count period_;           // in GPUs, after which the hardware repeats
+
   bool knows_all_reduce_;  // from a calibration between nodes
   LinkCurves curves_;
   LinkCosts links_;

@@ -38,11 +38,10 @@ LayerTimer::LayerTimer(const Scenario& scenario, const AttentionCosts& attention
       groups_(scenario),
       element_(element_bytes(scenario.workload.dtype)) {}
 
-Ledger LayerTimer::backward(LayerKind layer) {
+Ledger LayerTimer::backward(LayerKind layer, const Ledger& forward) {
   Ledger ledger = timed(layer, Pass::backward, false);
-  if (const Recompute recompute = scenario_.training.recompute; recompute != Recompute::none) {
-    ledger.add(timed(layer, Pass::forward, recompute == Recompute::selective));
-  }
+  if (scenario_.training.recompute == Recompute::full) ledger.add(forward);
+  if (scenario_.training.recompute == Recompute::selective) ledger.add(timed(layer, Pass::forward, true));
   return ledger;
 }
 
@@ -73,20 +72,22 @@ Ledger LayerTimer::timed(LayerKind layer, Pass pass, bool only_feed_forward) {
     }
   }
   sheet.ledger.wait_for_host(host + costs_.call_time() * sheet.calls);
-  return sheet.ledger;
+  return std::move(sheet.ledger);
 }
 
 // Backward makes two products of the same size: the gradients of the input and of the weights.
 void LayerTimer::add_product(Sheet& sheet, std::string_view component, const MatrixProduct& product) const {
-  const auto [m, n, k, dtype, groups] = product;
-  if (m == 0) return;
-  const std::vector<MatrixProduct> products =
-      sheet.pass == Pass::forward ? std::vector{product}
-                                  : std::vector<MatrixProduct>{{m, k, n, dtype, groups}, {k, n, m, dtype, groups}};
-  for (const MatrixProduct& each : products) {
+  if (product.m == 0) return;
+  const auto add = [&](const MatrixProduct& each) {
     sheet.ledger.add(
         {.component = component, .time = costs_.matrix(each), .matrix_flops = each.flops(), .basis = Basis::matrix});
     ++sheet.calls;
+  };
+  if (sheet.pass == Pass::forward) {
+    add(product);
+  } else {
+    add({product.m, product.k, product.n, product.dtype, product.groups});
+    add({product.k, product.n, product.m, product.dtype, product.groups});
   }
 }
 
@@ -223,7 +224,7 @@ Ledger LayerTimer::ends(const Stage& stage, Pass pass) {
   const double ends = (stage.embeds ? 1 : 0) + (stage.has_head ? 1 : 0);
   sheet.ledger.add("tensor-parallel exchanges", Axis::tp,
                    collectives_.all_gather(groups_.tp, rows_.tokens() * model.hidden * element_) * ends);
-  return sheet.ledger;
+  return std::move(sheet.ledger);
 }
 
 }  // namespace seqplan

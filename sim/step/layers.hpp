@@ -33,8 +33,8 @@ class LayerTimer {
              Collectives& collectives);
 
   Ledger forward(LayerKind layer) { return timed(layer, Pass::forward, false); }
-  // With whatever it has to compute again.
-  Ledger backward(LayerKind layer);
+  // With whatever it has to compute again of `forward`.
+  Ledger backward(LayerKind layer, const Ledger& forward);
 
   // Of a stage's embedding, LM head and loss, if it has them.
   Ledger ends(const Stage& stage, Pass pass);

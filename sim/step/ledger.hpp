@@ -52,22 +52,22 @@ class Ledger {
   void add(const Ledger& part, double times = 1);
   void add(std::string_view component, Axis axis, const Traffic& traffic, Cover cover = {});
   // The result of an engine, for one pass of one layer.
-  void add_attention(const Breakdown& time, const std::vector<PathShare>& path, Bytes sent);
+  void add_attention(const Breakdown& time, const std::vector<PathPart>& path, Bytes sent);
   // The host runs ahead of the device, so it only matters where it is the slower of the two.
   void wait_for_host(Seconds host);
 
   [[nodiscard]] const std::vector<Expense>& expenses() const { return expenses_; }
   // They add up to the time as the expenses do, with attention's by operation. The longest first.
-  [[nodiscard]] std::vector<PathShare> critical_path() const;
+  [[nodiscard]] std::vector<PathShare> critical_path() const { return shares_of(path_); }
   [[nodiscard]] Breakdown breakdown() const;
   [[nodiscard]] Seconds time() const { return breakdown().time; }
 
  private:
   void include(const Expense& expense, double times);
-  void include(const PathShare& share, double times);
+  void include(const PathPart& part, double times);
 
   std::vector<Expense> expenses_;
-  std::vector<PathShare> path_;
+  std::vector<PathPart> path_;
   Seconds on_links_;
 };
 

@@ -32,6 +32,8 @@ struct Stage {
   LayerCounts layers;
   bool embeds = false;
   bool has_head = false;
+
+  bool operator==(const Stage&) const = default;
 };
 
 // Layers that do not divide go to the middle stages first, since the first holds the most activations and the last has

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/scenario/layer.hpp"
 #include "sim/step/weights.hpp"
 
 namespace seqplan {
@@ -30,9 +31,10 @@ class MemoryCount {
     double cache = 0;
     WorkingSet largest;
     for (const auto& [kind, count] : stage.layers) {
-      saved += saved_by(kind) * count * micro_batches_in_flight;
+      const std::vector<Block> blocks = blocks_of(scenario_.model, kind, cut_of(scenario_));
+      saved += saved_by(kind, blocks) * count * micro_batches_in_flight;
       cache += cache_of(kind) * count;
-      largest = std::max(largest, working_set_of(kind), [](auto a, auto b) { return a.total() < b.total(); });
+      largest = std::max(largest, working_set_of(kind, blocks), [](auto a, auto b) { return a.total() < b.total(); });
     }
     const auto with_logits_of = [&](double bytes_each) {
       const double logits = stage.has_head ? logits_at(bytes_each) : 0;
@@ -46,8 +48,9 @@ class MemoryCount {
                        {"attention_buffers", at_the_loss ? 0 : largest.buffers},
                        {"runtime", real(scenario_.software.runtime_memory.value())}});
     };
-    const Memory roomy = with_logits_of(scenario_.software.logit_bytes);
-    return roomy.fits() ? roomy : with_logits_of(scenario_.software.logit_bytes - cached_logit_bytes);
+    Memory roomy = with_logits_of(scenario_.software.logit_bytes);
+    if (roomy.fits() || !stage.has_head) return roomy;
+    return with_logits_of(scenario_.software.logit_bytes - cached_logit_bytes);
   }
 
  private:
@@ -60,6 +63,7 @@ class MemoryCount {
 
   [[nodiscard]] Memory in_parts(std::initializer_list<std::pair<const char*, double>> parts) const {
     Memory memory{.capacity = scenario_.gpu.memory};
+    memory.parts.reserve(parts.size());
     for (const auto& [name, bytes] : parts) {
       // An exabyte is as far from fitting as any more, and the sum has to stay within 64 bits.
       memory.parts.push_back({name, Bytes(std::llround(std::min(bytes, 0x1p59)))});
@@ -68,46 +72,43 @@ class MemoryCount {
     return memory;
   }
 
-  [[nodiscard]] std::vector<Block> blocks(LayerKind kind) const {
-    return blocks_of(scenario_.model, kind, cut_of(scenario_));
-  }
-
   // What backward needs of a block, beyond its input.
   [[nodiscard]] double inside(const Block& block, LayerKind kind) const {
     double elements = block.kept;
     if (block.kind == Kind::attention) {
-      const Scenario layer = scenario_.in_layer(kind.mixer);
+      const InLayer layer(scenario_, kind.mixer);
       const int ulysses = scenario_.ulysses.degree;
-      const int heads = layer.local_heads();
-      const int kv_heads = layer.local_kv_heads();
+      const int heads = layer->local_heads();
+      const int kv_heads = layer->local_kv_heads();
       elements += heads * 4 / element_;  // the log-sum-exp
       // Ulysses keeps the output in both splits, and its copies of the KV heads.
-      if (ulysses > 1) elements += real(heads) * layer.model.v_head_dim;
-      elements += real(round_up(kv_heads, ulysses) - kv_heads) * (layer.model.head_dim + layer.model.v_head_dim);
+      if (ulysses > 1) elements += real(heads) * layer->model.v_head_dim;
+      elements += real(round_up(kv_heads, ulysses) - kv_heads) * (layer->model.head_dim + layer->model.v_head_dim);
     }
     return elements * rows_.tokens() * element_;
   }
 
-  [[nodiscard]] double kept_by(LayerKind kind, Recompute recompute) const {
+  [[nodiscard]] double kept_by(LayerKind kind, const std::vector<Block>& blocks, Recompute recompute) const {
     if (recompute == Recompute::full) return residual_;
     double bytes = 0;
-    for (const Block& block : blocks(kind)) {
+    for (const Block& block : blocks) {
       bytes += recompute == Recompute::none ? 2 * residual_ : residual_;
       if (recompute == Recompute::none || !block.is_feed_forward()) bytes += inside(block, kind);
     }
     return bytes;
   }
 
-  [[nodiscard]] double saved_by(LayerKind kind) const {
-    return scenario_.workload.trains() ? kept_by(kind, scenario_.training.recompute) : 0;
+  [[nodiscard]] double saved_by(LayerKind kind, const std::vector<Block>& blocks) const {
+    return scenario_.workload.trains() ? kept_by(kind, blocks, scenario_.training.recompute) : 0;
   }
 
   // A block holds its gathered input and its output beside its own tensors, or in backward the gradients of all those.
-  [[nodiscard]] WorkingSet working_set_of(LayerKind kind) const {
-    const double recomputed = scenario_.workload.trains() ? kept_by(kind, Recompute::none) - saved_by(kind) : 0;
+  [[nodiscard]] WorkingSet working_set_of(LayerKind kind, const std::vector<Block>& blocks) const {
+    const double recomputed =
+        scenario_.workload.trains() ? kept_by(kind, blocks, Recompute::none) - saved_by(kind, blocks) : 0;
     const double around = residual_ * (1 + 2 * rows_.tp);
     WorkingSet largest;
-    for (const Block& block : blocks(kind)) {
+    for (const Block& block : blocks) {
       WorkingSet set{recomputed + around + inside(block, kind)};
       if (block.kind == Kind::attention) {
         set.buffers = real(attention_of(attention_, kind).buffers.value());
@@ -128,13 +129,13 @@ class MemoryCount {
       return sequences * share_of(model.state_heads, scenario_.parallel.tp) * model.state_size * model.state_head_dim *
              4;
     }
-    const Scenario layer = scenario_.in_layer(kind.mixer);
+    const InLayer layer(scenario_, kind.mixer);
     Count tokens = ceil_div(workload.cached_tokens + workload.seq_len + workload.text_tokens, scenario_.token_shards());
-    tokens = std::min(tokens, layer.mask.window.value_or(tokens));
+    tokens = std::min(tokens, layer->mask.window.value_or(tokens));
     // Every head needs the whole latent, so splitting the heads does not split it.
     const int width = model.kv_rank > 0 ? model.kv_rank + model.rope_dim
-                                        : share_of(layer.local_kv_heads(), scenario_.ulysses.degree) *
-                                              (layer.model.head_dim + layer.model.v_head_dim);
+                                        : share_of(layer->local_kv_heads(), scenario_.ulysses.degree) *
+                                              (layer->model.head_dim + layer->model.v_head_dim);
     return rows_.sequences * real(tokens) * width * element_;
   }
 
@@ -160,9 +161,11 @@ Memory step_memory(const Scenario& scenario, const AttentionCosts& attention) {
   const std::vector<Stage> stages = stages_of(scenario);
   Memory fullest;
   for (std::size_t index = 0; index < stages.size(); ++index) {
-    // Under 1F1B a stage runs forward once for each stage from itself on before its first backward pass.
-    const Memory memory = count.of(stages[index], std::min(passes_of(scenario), real(std::ssize(stages) - index)));
-    if (memory.peak > fullest.peak) fullest = memory;
+    // Under 1F1B a stage runs forward once for each stage from itself on before its first backward pass. So of stages
+    // that are alike, the first is the fullest.
+    if (std::ranges::find(stages, stages[index]) < stages.begin() + static_cast<Count>(index)) continue;
+    Memory memory = count.of(stages[index], std::min(passes_of(scenario), real(std::ssize(stages) - index)));
+    if (memory.peak > fullest.peak) fullest = std::move(memory);
   }
   return fullest;
 }

@@ -17,11 +17,20 @@ struct StageTime {
   Ledger once;
 };
 
+// Of all the stages that are alike.
+struct StageSummary {
+  const Stage* stage = nullptr;
+  bool in_the_middle = false;
+  Seconds each_pass;
+  Seconds once;
+  Flops matrix_flops;
+};
+
 class StepTimer {
  public:
-  StepTimer(const Scenario& scenario, const AttentionCosts& attention)
+  StepTimer(const Scenario& scenario, const AttentionCosts& attention, const OperationCosts& costs)
       : scenario_(scenario),
-        costs_(scenario),
+        costs_(costs),
         collectives_(scenario, costs_.profile()),
         layers_(scenario, attention, costs_, collectives_),
         handover_(collectives_.to_next_stage(RowCounts::of_rank(scenario).of(Rows::shard) * scenario.model.hidden *
@@ -30,22 +39,30 @@ class StepTimer {
   StepTime run() {
     const std::vector<Stage> stages = stages_of(scenario_);
     const double passes = passes_of(scenario_);
-    std::vector<Ledger> totals;
     Seconds through_all;
     Seconds slowest;
     Seconds longest_once;
     StepTime step;
+    SmallVector<StageSummary, 8> known;
     for (const Stage& stage : stages) {
-      const StageTime time = time_of(stage, &stage == &stages.front(), &stage == &stages.back());
-      through_all += time.each_pass.time();
-      slowest = std::max(slowest, time.each_pass.time());
-      longest_once = std::max(longest_once, time.once.time());
-      totals.push_back(time.once);
-      totals.back().add(time.each_pass, passes);
-      for (const Expense& expense : totals.back().expenses()) step.matrix_flops += expense.matrix_flops;
+      const bool is_first = &stage == &stages.front();
+      const bool is_last = &stage == &stages.back();
+      auto alike = std::ranges::find_if(
+          known, [&](const StageSummary& other) { return other.in_the_middle && !is_last && *other.stage == stage; });
+      if (alike == known.end()) {
+        StageTime time = time_of(stage, is_first, is_last);
+        alike = known.insert(alike, {&stage, !is_first && !is_last, time.each_pass.time(), time.once.time()});
+        Ledger total = std::move(time.once);
+        total.add(time.each_pass, passes);
+        for (const Expense& expense : total.expenses()) alike->matrix_flops += expense.matrix_flops;
+        if (is_first || total.breakdown().compute > step.ledger.breakdown().compute) step.ledger = std::move(total);
+      }
+      through_all += alike->each_pass;
+      slowest = std::max(slowest, alike->each_pass);
+      longest_once = std::max(longest_once, alike->once);
+      step.matrix_flops += alike->matrix_flops;
     }
     step.matrix_flops = step.matrix_flops * real(scenario_.gpus_used() / scenario_.parallel.pp);
-    step.ledger = std::ranges::max(totals, {}, [](const Ledger& total) { return total.breakdown().compute; });
     if (stages.size() > 1) {
       // Under 1F1B the first micro-batch crosses every stage, and the slowest stage paces the rest. A denoising pass
       // needs the one before it, so those do not overlap.
@@ -66,13 +83,17 @@ class StepTimer {
   }
 
  private:
+  const Ledger& layer(LayerKind kind, Pass pass) {
+    const auto [known, is_new] = known_layers_.try_emplace({kind, pass});
+    if (is_new)
+      known->second =
+          pass == Pass::forward ? layers_.forward(kind) : layers_.backward(kind, layer(kind, Pass::forward));
+    return known->second;
+  }
+
   Ledger pass_through(const Stage& stage, Pass pass) {
     Ledger ledger = layers_.ends(stage, pass);
-    for (const auto& [kind, count] : stage.layers) {
-      const auto [layer, is_new] = known_layers_.try_emplace({kind, pass});
-      if (is_new) layer->second = pass == Pass::forward ? layers_.forward(kind) : layers_.backward(kind);
-      ledger.add(layer->second, count);
-    }
+    for (const auto& [kind, count] : stage.layers) ledger.add(layer(kind, pass), count);
     return ledger;
   }
 
@@ -133,7 +154,7 @@ class StepTimer {
   }
 
   const Scenario& scenario_;
-  OperationCosts costs_;
+  const OperationCosts& costs_;
   Collectives collectives_;
   LayerTimer layers_;
   Traffic handover_;
@@ -143,7 +164,11 @@ class StepTimer {
 }  // namespace
 
 StepTime time_step(const Scenario& scenario, const AttentionCosts& attention) {
-  return StepTimer(scenario, attention).run();
+  return time_step(scenario, attention, OperationCosts(scenario));
+}
+
+StepTime time_step(const Scenario& scenario, const AttentionCosts& attention, const OperationCosts& costs) {
+  return StepTimer(scenario, attention, costs).run();
 }
 
 }  // namespace seqplan

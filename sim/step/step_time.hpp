@@ -12,5 +12,7 @@ struct StepTime {
 };
 
 StepTime time_step(const Scenario& scenario, const AttentionCosts& attention);
+// Quicker, where the costs are at hand. They do not depend on the layout.
+StepTime time_step(const Scenario& scenario, const AttentionCosts& attention, const OperationCosts& costs);
 
 }  // namespace seqplan

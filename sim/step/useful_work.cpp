@@ -1,5 +1,6 @@
 #include "sim/step/useful_work.hpp"
 
+#include "model/scenario/layer.hpp"
 #include "sim/step/shares.hpp"
 
 namespace seqplan {
@@ -15,7 +16,7 @@ Flops self_attention_work(const Scenario& layer) {
 
 UsefulWork useful_work(const Scenario& scenario) {
   if (!scenario.workload.is_step())
-    return {self_attention_work(scenario.in_costliest_layer()) * real(scenario.replicas())};
+    return {self_attention_work(*InLayer::costliest(scenario)) * real(scenario.replicas())};
   const ModelShape& model = scenario.model;
   const RowCounts rows = RowCounts::of_group(scenario);
   const double passes = passes_of(scenario) * scenario.parallel.dp * scenario.parallel.cfg;
@@ -29,7 +30,7 @@ UsefulWork useful_work(const Scenario& scenario) {
         work.layers += Flops(2 * rows.of(matrix.rows) * matrix.inputs * matrix.outputs * times);
       }
     }
-    if (kind.has_softmax()) work.attention += self_attention_work(scenario.in_layer(kind.mixer)) * times;
+    if (kind.has_softmax()) work.attention += self_attention_work(*InLayer(scenario, kind.mixer)) * times;
     if (kind.mixer == Mixer::cross) work.attention += cross_attention * times;
   }
   work.head = Flops(2 * rows.logits * vocabulary_parameters(scenario) * scenario.parallel.tp * passes);

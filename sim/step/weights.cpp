@@ -24,6 +24,7 @@ StageWeights::StageWeights(const Scenario& scenario, const Stage& stage)
   const auto if_gathered = [&](double parameters, Group copies) {
     return copies.size > 1 || workload.trains() ? parameters : 0;
   };
+  units_.reserve(1 + 2 * stage.layers.size());
   units_.push_back({end_parameters(scenario, stage), plain, groups.copies});
   gathered_ends_ = if_gathered(units_.back().parameters, groups.copies) * plain;
   for (const auto& [kind, count] : stage.layers) {

@@ -58,7 +58,7 @@ void replay(const Recording& recording) {
   std::vector<s4u::Host*> source_of_flow;
   for (const std::vector<Flow>& wave : recording.waves) {
     for (const Flow& flow : wave) {
-      s4u::Host*& source = sources[flow.route.links];
+      s4u::Host*& source = sources[{flow.route.links.begin(), flow.route.links.end()}];
       if (source == nullptr) {
         source = zone->create_host(std::to_string(sources.size()), 1)->seal();
         std::vector<s4u::LinkInRoute> route;
