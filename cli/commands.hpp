@@ -28,12 +28,14 @@ struct Options {
   std::optional<std::string> trace;
   std::optional<std::string> schedule;
   std::optional<std::string> picture;
-  bool colour = false;  // the output goes to a terminal that wants it
+  bool colour = false;      // the output goes to a terminal that wants it
+  std::size_t columns = 0;  // of that terminal, coloured or not
   std::optional<std::string> report;
   bool explain = false;
   int top = 10;
   Objective objective = Objective::time;
   std::optional<Seconds> max_time;
+  bool exhaustive = false;
   bool min_gpus = false;
   bool max_seq_len = false;
   std::vector<std::string> varied;  // of `sweep`
@@ -55,6 +57,8 @@ struct Options {
   std::map<std::string, std::string> scenario_texts;  // in place of the files of these names
   bool keeps_page = false;                            // in the Answer
 
+  [[nodiscard]] Goal goal() const { return {objective, max_time, top, exhaustive}; }
+  [[nodiscard]] bool is_for_people() const { return format == Format::text || format == Format::markdown; }
   [[nodiscard]] bool wants_page() const { return report || keeps_page; }
 };
 
@@ -72,7 +76,8 @@ Answer compare_command(const Options& options, OutputFiles& files);
 Answer run_command(const Options& options, OutputFiles& files, std::ostream& progress);
 Answer measure_command(const Options& options, std::ostream& progress);
 Answer calibrate_command(const Options& options, OutputFiles& files, std::ostream& progress);
-Answer validate_command(const Options& options);
+Answer validate_command(const Options& options, OutputFiles& files);
+Answer validate_command(const Options& options);  // commits its own files
 Answer list_command(const Options& options);
 Answer init_command();
 
