@@ -141,10 +141,10 @@ class ComparisonText {
     return lines;
   }
 
-  [[nodiscard]] std::string outcome_of(std::size_t index) const {
+  [[nodiscard]] std::string outcome_of(std::size_t index, std::string_view joint = " and costs ") const {
     const Bill& own = bill(index);
     return fmt::format("{}{} on {}", to_text(own.time_per_unit),
-                       own.per_unit ? " and costs " + money(*own.per_unit) : "", names_[index]);
+                       own.per_unit ? std::string(joint) + money(*own.per_unit) : "", names_[index]);
   }
 
   [[nodiscard]] std::string answer_without_prices() const {
@@ -175,11 +175,10 @@ class ComparisonText {
     }
     const std::size_t rival = options_[cheapest].break_even->with;
     const double saving = *bill(rival).per_unit > 0 ? 1 - *bill(cheapest).per_unit / *bill(rival).per_unit : 0;
-    return fmt::format(
-        "A {} takes {}, against {}: {} is {} cheaper{}{}, and the answer flips if it costs more than {}.", unit,
-        outcome_of(cheapest), outcome_of(rival), names_[cheapest], percent(saving),
-        fastest == cheapest ? " and the fastest" : "",
-        is_in_doubt(cheapest, rival) ? ", which is too close to call" : "", flip_price(cheapest));
+    const bool wins_both = fastest == cheapest;
+    return fmt::format("The {} is {}: a {} takes {}, against {}, which saves {}{}; the answer flips above {}.",
+                       wins_both ? "cheapest and the fastest" : "cheapest", names_[cheapest], unit, outcome_of(cheapest), outcome_of(rival, " and "), percent(saving),
+                       is_in_doubt(cheapest, rival) ? " (within the model's error)" : "", flip_price(cheapest));
   }
 
   [[nodiscard]] std::size_t first_other(std::size_t than) const {
@@ -205,7 +204,7 @@ class ComparisonText {
     std::vector<std::pair<std::string, std::vector<std::string>>> owners;
     for (std::size_t index = 0; index < options_.size(); ++index) {
       const Prediction& result = options_[index].best().result;
-      std::vector<std::string> own = result.notes;
+      std::vector<std::string> own = notes_without_flags(result);
       std::ranges::move(headroom_notes(result), std::back_inserter(own));
       if (!is_one_job())
         own.insert(own.begin(), fmt::format("The job is {}.", job_of(options_[index].best().scenario)));

@@ -44,8 +44,20 @@ std::string degrees_of(const Scenario& scenario) {
 }
 
 std::string runs_on(const Scenario& layout) {
-  const std::vector<std::string> stacks = stacks_for(layout).as_it_is;
-  return stacks.empty() ? "none yet" : fmt::format("{}", fmt::join(stacks, ", "));
+  const auto [as_it_is, with_other_options] = stacks_for(layout);
+  if (!as_it_is.empty()) return fmt::format("{}", fmt::join(as_it_is, ", "));
+  return with_other_options.empty() ? "none yet" : fmt::format("none yet ({})", fmt::join(with_other_options, ", "));
+}
+
+std::string column_note(const Scenario& layout) {
+  return fmt::format("{}{}", waits_note,
+                     has_unreleased_software(layout) ? " A stack in brackets runs the same degrees with other options." : "");
+}
+
+std::vector<std::string> notes_without_flags(const Prediction& result) {
+  std::vector<std::string> notes = result.notes;
+  std::erase_if(notes, [](const std::string& note) { return note.starts_with("The flags "); });
+  return notes;
 }
 
 std::string set_flags(const Scenario& job, const Plan& plan) {

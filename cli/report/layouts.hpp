@@ -15,6 +15,12 @@ Json to_json(const Plan& plan);
 std::string degrees_of(const Scenario& scenario);  // tp 8 x ring 16
 std::string runs_on(const Scenario& layout);       // the stacks, or that there are none yet
 
+constexpr std::string_view waits_note = R"("waits" is the share of the time in which the GPUs wait for communication.)";
+std::string column_note(const Scenario& layout);  // what a table of planned layouts means by its columns
+
+// For a report that does not show the stack's flags.
+std::vector<std::string> notes_without_flags(const Prediction& result);
+
 // The flags that turn `job` into the plan, leaving out what is so already.
 std::string set_flags(const Scenario& job, const Plan& plan);
 

@@ -40,14 +40,9 @@ Table plan_table(const Planning& planning) {
 
 std::vector<std::string> search_notes(const Planning& planning) {
   std::vector<std::string> notes;
-  if (!planning.plans.empty()) {
-    notes.push_back(
-        fmt::format("\"waits\" is the share of the time in which the GPUs wait for communication.{}",
-                    planning.is_close_call(0)
-                        ? fmt::format(" ≈ marks layouts within {:.0f}% of the best, which is too close to call.",
-                                      100 * too_close_to_call)
-                        : ""));
-  }
+  if (!planning.plans.empty()) notes.push_back(column_note(planning.first().scenario));
+  if (planning.is_close_call(0))
+    notes.push_back(fmt::format("≈ marks layouts within {:.0f}% of the best, which is too close to call.", 100 * too_close_to_call));
   std::vector<std::pair<std::string, Count>> rejected(planning.rejected.begin(), planning.rejected.end());
   std::ranges::stable_sort(rejected, std::greater<>(), &std::pair<std::string, Count>::second);
   std::vector<std::string> reasons;

@@ -54,7 +54,7 @@ Json changes_json(const Sweep& sweep, const Winners& winners) {
       changes.push_back({{"key", sweep.request.axes[*axis].key},
                          {"before", side(before, before.last, *axis)},
                          {"after", side(after, after.first, *axis)},
-                         {"too_close_to_call", before.close || after.close}});
+                         {"too_close_to_call", before.is_close() || after.is_close()}});
       if (after.from_tokens) changes.back()["at_tokens"] = *after.from_tokens;
     }
   }

@@ -88,9 +88,12 @@ Table sweep_table(const Sweep& sweep, const Winners& winners) {
 std::string reign_text(const Sweep& sweep, const Winners& winners, const Contest& contest, std::size_t index) {
   const Reign& reign = contest.reigns[index];
   const std::size_t axis = *contest.axis;
-  const std::string who =
-      reign.has_winner ? rival_name(sweep, winners, sweep.points[reign.first]) : "nothing that fits";
-  std::string remark = reign.close ? " (too close to call)" : "";
+  std::string who = reign.has_winner ? rival_name(sweep, winners, sweep.points[reign.first]) : "nothing that fits";
+  // Its other degrees may change along the way.
+  if (reign.has_winner && who != rival_name(sweep, winners, sweep.points[reign.last])) who = values_at(sweep, sweep.points[reign.first], winners.rival_axes);
+  std::string remark = reign.is_close() ? " (too close to call)" : "";
+  if (reign.close_from && !reign.is_close() && index + 1 == contest.reigns.size())
+    remark = fmt::format(" (too close to call from {})", typed_value(sweep, *reign.close_from, axis));
   if (reign.has_winner && reign.first == reign.last && winners.rival_axes.empty())
     remark = fmt::format(" ({})", to_text(sweep.points[reign.first].layout->result.time()));
   const bool is_last = index + 1 == contest.reigns.size();
@@ -143,7 +146,7 @@ std::string overview_of(const Sweep& sweep) {
 
 std::string best_text(const Sweep& sweep, const Winners& winners, const SweepPoint& best) {
   const bool close =
-      winners.contests.size() == 1 && !winners.contests.front().axis && winners.contests.front().reigns.front().close;
+      winners.contests.size() == 1 && !winners.contests.front().axis && winners.contests.front().reigns.front().is_close();
   return fmt::format("the {} point is {}, in {}{}", superlative_of(sweep), values_at(sweep, best, all_axes(sweep)),
                      to_text(best.layout->result.time()), close ? ", though the next is too close to call" : "");
 }
@@ -218,7 +221,7 @@ std::vector<std::string> sweep_notes(const Sweep& sweep) {
   for (const SweepPoint& point : sweep.points) {
     if (!point.layout || (sweep.request.plans_each && !point.acceptable)) continue;
     ++layouts;
-    for (const std::string& note : point.layout->result.notes) {
+    for (const std::string& note : notes_without_flags(point.layout->result)) {
       const auto known = std::ranges::find(notes, note, &std::pair<std::string, Count>::first);
       if (known != notes.end()) {
         ++known->second;
@@ -233,7 +236,11 @@ std::vector<std::string> sweep_notes(const Sweep& sweep) {
     if (texts.size() < most_sweep_notes)
       texts.push_back(count == layouts ? note : fmt::format("At {}: {}", counted(count, "point"), note));
   }
-  if (layouts > 0) texts.emplace_back("\"waits\" is the share of the time in which the GPUs wait for communication.");
+  if (const SweepPoint* best = best_point(sweep); best != nullptr && sweep.request.plans_each) {
+    texts.push_back(column_note(best->layout->scenario));
+  } else if (layouts > 0) {
+    texts.emplace_back(waits_note);
+  }
   return texts;
 }
 

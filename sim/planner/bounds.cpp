@@ -84,11 +84,8 @@ struct LoneRank {
   RankMemory memory;
 };
 
-LoneRank last_rank_alone(const Scenario& layer, const OperationCosts& costs, LinkCosts& links) {
-  const Schedule schedule = make_schedule(layer);
-  const int last = schedule.classes.representative_of(schedule.ranks - 1);
-  const RankTasks rank = price(schedule.program(last), schedule.attention.mask, costs);
-  OwnExchanges exchanges(links, last);
+LoneRank run_alone(const RankTasks& rank, LinkCosts& links) {
+  OwnExchanges exchanges(links, rank.rank);
   LoneRank lone{.host = rank.host_time, .memory = rank.memory};
   std::vector<Timing> timed;
   timed.reserve(rank.tasks.size());
@@ -101,6 +98,22 @@ LoneRank last_rank_alone(const Scenario& layer, const OperationCosts& costs, Lin
   return lone;
 }
 
+RankTasks last_rank_of(const Schedule& schedule, const OperationCosts& costs) {
+  return price(schedule.program(schedule.classes.representative_of(schedule.ranks - 1)), schedule.attention.mask, costs);
+}
+
+// By Pass.
+std::array<LoneRank, 2> passes_alone(Scenario layer, bool trains, const OperationCosts& costs, LinkCosts& links) {
+  if (!trains) return {run_alone(last_rank_of(make_schedule(layer), costs), links)};
+  std::array<LoneRank, 2> passes;
+  layer.workload.pass = Passes::both;
+  const Schedule backward = make_backward_schedule(layer, [&](const Program& forward, const Mask& mask) {
+    passes[0] = run_alone(price(forward, mask, costs), links);
+  });
+  passes[1] = run_alone(last_rank_of(backward, costs), links);
+  return passes;
+}
+
 AttentionCosts of_one_layer(Seconds time, Bytes memory) {
   AttentionCost cost{.buffers = memory};
   add_time(cost, Pass::forward, time);
@@ -109,76 +122,75 @@ AttentionCosts of_one_layer(Seconds time, Bytes memory) {
 
 }  // namespace
 
-EvenShare::EvenShare(Scenario scenario) : workload_(scenario.workload) {
-  Split{}.apply_to(scenario);
-  const AttentionCosts attention = pairs_at_best_rate(scenario);
+Bounds::Bounds(const Scenario& job) : workload_(job.workload), costs_(job) {
+  Scenario one_gpu = job;
+  Split{}.apply_to(one_gpu);
+  const AttentionCosts attention = pairs_at_best_rate(one_gpu);
   if (!workload_.is_step()) {
-    on_one_gpu_ = time_with(scenario, attention);
+    on_one_gpu_ = time_with(one_gpu, attention);
     return;
   }
-  for (const auto& [kind, count] : scenario.model.count_layers({0, scenario.model.layers})) {
-    if (kind.has_softmax()) on_one_gpu_ += both_passes(attention_of(attention, kind)) * count * passes_of(scenario);
+  for (const auto& [kind, count] : job.model.count_layers({0, job.model.layers})) {
+    if (kind.has_softmax()) on_one_gpu_ += both_passes(attention_of(attention, kind)) * count * passes_of(one_gpu);
   }
-  const OperationCosts costs(scenario);
-  const UsefulWork work = useful_work(scenario);
-  on_one_gpu_ += (best_time_for(work.layers, workload_.linear_dtype.value_or(workload_.dtype), costs) +
-                  best_time_for(work.head, workload_.dtype, costs)) *
+  const UsefulWork work = useful_work(one_gpu);
+  on_one_gpu_ += (best_time_for(work.layers, workload_.linear_dtype.value_or(workload_.dtype), costs_) +
+                  best_time_for(work.head, workload_.dtype, costs_)) *
                  (workload_.trains() ? 3 : 1);
 }
 
-Seconds EvenShare::time_of(const Split& split) const {
+Seconds Bounds::even_share(const Split& split) const {
   const Seconds share = on_one_gpu_ / real(split.gpus());
   if (!workload_.is_step()) return share;
   const double micro_batches = workload_.trains() ? real(workload_.batch) / split.dp / split.micro_batch : 1;
   return share * (1 + (split.pp - 1) / micro_batches) + workload_.fixed_time;
 }
 
-AttentionCosts pairs_at_best_rate(const Scenario& scenario) {
-  const OperationCosts costs(scenario);
-  return attention_costs(scenario, [&](const Scenario& layer, Pass pass, AttentionCost& cost) {
+AttentionCosts Bounds::pairs_at_best_rate(const Scenario& layout) const {
+  return attention_costs(layout, [&](const Scenario& layer, Pass pass, AttentionCost& cost) {
     const int heads = layer.local_heads();
     const double share = real(ceil_div(heads, layer.ulysses.degree)) / heads / layer.token_shards();
-    add_time(cost, pass, best_time_for_a_pair(layer, costs, pass) * (real(layer.attention().total_pairs()) * share));
+    add_time(cost, pass, best_time_for_a_pair(layer, costs_, pass) * (real(layer.attention().total_pairs()) * share));
   });
 }
 
-OneRank one_rank_of(const Scenario& scenario) {
-  const OperationCosts costs(scenario);
-  LinkCosts links(network_of(scenario), costs.profile().links);
-  if (!scenario.workload.is_step()) {
-    const LoneRank rank = last_rank_alone(scenario.in_costliest_layer(), costs, links);
+OneRank Bounds::one_rank(const Scenario& layout) const {
+  LinkCosts links(network_of(layout), costs_.profile().links);
+  if (!workload_.is_step()) {
+    const LoneRank rank = run_alone(last_rank_of(make_schedule(layout.in_costliest_layer()), costs_), links);
     return {of_one_layer(rank.kernels, {}), of_one_layer(rank.end, rank.memory.total())};
   }
-  std::vector<Seconds> kernels;
+  const std::vector<Mixer> kinds = layout.attention_kinds();
+  std::size_t layers_seen = 0;
+  std::array<LoneRank, 2> passes;
   OneRank result;
-  result.alone = attention_costs(scenario, [&](const Scenario& layer, Pass pass, AttentionCost& cost) {
-    const LoneRank rank = last_rank_alone(layer, costs, links);
-    kernels.push_back(rank.kernels);
+  result.alone = attention_costs(layout, [&](const Scenario& layer, Pass pass, AttentionCost& cost) {
+    if (pass == Pass::forward) {
+      passes = passes_alone(layer, workload_.trains(), costs_, links);
+      ++layers_seen;
+    }
+    const LoneRank& rank = passes.at(static_cast<std::size_t>(pass));
+    add_time(result.kernels[kinds.at(layers_seen - 1)], pass, rank.kernels);
     add_time(cost, pass, rank.end);
     cost.passes.at(static_cast<std::size_t>(pass)).host = rank.host;
     cost.buffers = std::max(cost.buffers, rank.memory.buffers + rank.memory.workspace);
   });
-  auto next = kernels.begin();
-  for (const Mixer mixer : scenario.attention_kinds()) {
-    for (const Pass pass : passes_in(scenario)) add_time(result.kernels[mixer], pass, *next++);
-  }
   return result;
 }
 
-AttentionCosts attention_in_full(const Scenario& scenario) {
-  if (scenario.workload.is_step()) return timed_attention(scenario, Engine::analytical).costs;
-  const auto [time, memory] = estimate(scenario);
-  return of_one_layer(time, memory.peak - scenario.software.runtime_memory);
+AttentionCosts Bounds::in_full(const Scenario& layout) const {
+  if (workload_.is_step()) return timed_attention(layout, Engine::analytical, costs_).costs;
+  const auto [time, memory] = estimate(layout);
+  return of_one_layer(time, memory.peak - layout.software.runtime_memory);
 }
 
-Seconds time_with(const Scenario& scenario, const AttentionCosts& attention) {
-  return scenario.workload.is_step() ? time_step(scenario, attention).ledger.time()
-                                     : both_passes(attention.begin()->second);
+Seconds Bounds::time_with(const Scenario& layout, const AttentionCosts& attention) const {
+  return workload_.is_step() ? time_step(layout, attention, costs_).ledger.time() : both_passes(attention.begin()->second);
 }
 
-Bytes peak_with(const Scenario& scenario, const AttentionCosts& attention) {
-  return scenario.workload.is_step() ? step_memory(scenario, attention).peak
-                                     : attention.begin()->second.buffers + scenario.software.runtime_memory;
+Bytes Bounds::peak_with(const Scenario& layout, const AttentionCosts& attention) {
+  return layout.workload.is_step() ? step_memory(layout, attention).peak
+                                   : attention.begin()->second.buffers + layout.software.runtime_memory;
 }
 
 }  // namespace seqplan

@@ -11,21 +11,6 @@
 
 namespace seqplan {
 
-// All pairs and matrix products at the best rate that their kernels reach, spread evenly, with a pipeline's bubble.
-class EvenShare {
- public:
-  explicit EvenShare(Scenario scenario);
-
-  [[nodiscard]] Seconds time_of(const Split& split) const;
-
- private:
-  Workload workload_;
-  Seconds on_one_gpu_;
-};
-
-// A rank's share of the pairs at the kernel's best rate. It holds for every option.
-AttentionCosts pairs_at_best_rate(const Scenario& scenario);
-
 struct OneRank {
   // Its kernels back to back. Other placements only change exchanges, and merged QKV, round-robin and inner rings only
   // add kernels, so it holds for them too.
@@ -34,13 +19,27 @@ struct OneRank {
   AttentionCosts alone;
 };
 
-// Of the last rank, which has the most causal work.
-OneRank one_rank_of(const Scenario& scenario);
+// Each `layout` is the job with a layout applied.
+class Bounds {
+ public:
+  explicit Bounds(const Scenario& job);
 
-// No bound: from the analytical engine.
-AttentionCosts attention_in_full(const Scenario& scenario);
+  // All pairs and matrix products at the best rate that their kernels reach, spread evenly, with a pipeline's bubble.
+  [[nodiscard]] Seconds even_share(const Split& split) const;
+  // A rank's share of the pairs at the kernel's best rate. It holds for every option.
+  [[nodiscard]] AttentionCosts pairs_at_best_rate(const Scenario& layout) const;
+  // Of the last rank, which has the most causal work.
+  [[nodiscard]] OneRank one_rank(const Scenario& layout) const;
+  // No bound: from the analytical engine.
+  [[nodiscard]] AttentionCosts in_full(const Scenario& layout) const;
 
-Seconds time_with(const Scenario& scenario, const AttentionCosts& attention);
-Bytes peak_with(const Scenario& scenario, const AttentionCosts& attention);
+  [[nodiscard]] Seconds time_with(const Scenario& layout, const AttentionCosts& attention) const;
+  [[nodiscard]] static Bytes peak_with(const Scenario& layout, const AttentionCosts& attention);
+
+ private:
+  Workload workload_;
+  OperationCosts costs_;
+  Seconds on_one_gpu_;
+};
 
 }  // namespace seqplan

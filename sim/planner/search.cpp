@@ -51,17 +51,15 @@ void in_waves(std::span<T> items, std::size_t first_size, Visit visit) {
 class Search {
  public:
   Search(const Scenario& job, const std::vector<Split>& splits, const Goal& goal, Wanted wanted)
-      : goal_(goal),
-        wanted_(wanted),
+      : bounds_(job), goal_(goal), wanted_(wanted),
         lists_options_(wanted == Wanted::list && splits.size() == 1),
         standings_(job, wanted == Wanted::each_split ? static_cast<int>(splits.size()) : goal.top, lists_options_),
         effort_(effort_for(splits.empty() ? 1 : std::ranges::max(splits, {}, &Split::gpus).gpus(), wanted)),
         progress_("searching layouts", goal.exhaustive ? 0 : effort_) {
-    const EvenShare share(job);
+    
     splits_.reserve(splits.size());
     for (const Split& split : splits)
-      splits_.emplace_back(job, goal_, split, goal.score(share.time_of(split), split.gpus()),
-                           lists_options_ ? goal.top : 1);
+      splits_.emplace_back(job, bounds_, goal_, split, lists_options_ ? goal.top : 1);
   }
 
   Findings run() && {
@@ -112,7 +110,7 @@ class Search {
     Some closed;
     std::ranges::copy_if(some, std::back_inserter(closed),
                          [&](const SplitSearch* split) { return !split->is_opened() && is_alive(*split, aim); });
-    for_each_in_parallel(closed.size(), [&](std::size_t index) { closed[index]->open(cutoff(*closed[index], aim)); });
+    for_each_in_parallel(closed.size(), [&](std::size_t index) { closed[index]->open(); });
   }
 
   // Times each split that may be listed with its plainest options, in the order of their bounds. Opening a split
@@ -154,7 +152,7 @@ class Search {
   }
 
   static void list_choices(std::span<SplitSearch* const> some) {
-    for_each_in_parallel(some.size(), [&](std::size_t index) { some[index]->list_ulysses_choices(); });
+    for_each_in_parallel(some.size(), [&](std::size_t index) { some[index]->list_choices(); });
   }
 
   // Changes one group of options at a time, until none improves.
@@ -286,6 +284,7 @@ class Search {
     return found;
   }
 
+  Bounds bounds_;
   Goal goal_;
   Wanted wanted_;
   bool lists_options_;

@@ -48,7 +48,7 @@ void SplitSearch::keep_legal_rings(Scenario& scenario) {
     std::vector<Conflict> found = layout_conflicts(scenario);
     if (found.empty()) {
       rings_.push_back(ring);
-      if (!has_ulysses_choices_) return;
+      if (!has_all_choices_) return;
     } else if (conflicts_.empty() || found.size() < conflicts_.size()) {
       conflicts_ = std::move(found);
       if (!std::ranges::all_of(conflicts_, ring_options_may_mend)) return;
@@ -56,7 +56,7 @@ void SplitSearch::keep_legal_rings(Scenario& scenario) {
   }
 }
 
-void SplitSearch::open(const Score& cutoff) {
+void SplitSearch::open() {
   opened_ = true;
   Scenario scenario = job_;
   split_.apply_to(scenario);
@@ -69,10 +69,10 @@ void SplitSearch::open(const Score& cutoff) {
 
   // A zigzag is padded further.
   if (!is_pinned(job_, "ring.layout")) scenario.ring.layout = RingLayout::contiguous;
-  const AttentionCosts attention = pairs_at_best_rate(scenario);
+  const AttentionCosts attention = bounds_.pairs_at_best_rate(scenario);
   Count work = 0;
   for (Ladder& rungs : step_choices(scenario)) {
-    const auto [rung, score] = climb(scenario, rungs, attention, cutoff, work);
+    const auto [rung, score] = climb(scenario, rungs, attention, work);
     // Attention's buffers can only add to the rungs that are too large without them.
     if (score.overflow == Bytes()) {
       rungs.erase(rungs.begin(), std::ranges::find_if(rungs, [&, first = rung](const StepChoice& each) {
@@ -84,8 +84,8 @@ void SplitSearch::open(const Score& cutoff) {
   }
 }
 
-void SplitSearch::list_ulysses_choices() {
-  if (std::exchange(has_ulysses_choices_, true)) return;
+void SplitSearch::list_choices() {
+  if (std::exchange(has_all_choices_, true)) return;
   Scenario scenario = job_;
   split_.apply_to(scenario);
   ulysses_.front().apply_to(scenario);
@@ -101,19 +101,17 @@ void SplitSearch::list_ulysses_choices() {
 }
 
 std::pair<StepChoice, Score> SplitSearch::climb(Scenario& scenario, const Ladder& rungs,
-                                                const AttentionCosts& attention, const Score& cutoff,
-                                                Count& work) const {
+                                                const AttentionCosts& attention, Count& work) const {
   std::pair<StepChoice, Score> nearest{rungs.front(), Score::worst()};
   for (const StepChoice& rung : rungs) {
     rung.apply_to(scenario);
-    const Bytes overflow = std::max(Bytes(), peak_with(scenario, attention) - scenario.gpu.memory);
+    const Bytes overflow = std::max(Bytes(), Bounds::peak_with(scenario, attention) - scenario.gpu.memory);
     if (overflow < nearest.second.overflow) nearest = {rung, {overflow}};
     if (overflow == Bytes()) break;
   }
-  // Of a layout that is far from fitting, the time is of no interest.
-  if (nearest.second.overflow > Bytes() || cutoff.overflow < nearest.second.overflow) return nearest;
+  if (nearest.second.overflow > Bytes()) return nearest;
   work += scenario.workload.is_step() ? work_of_a_step : 0;
-  nearest.second = goal_.score(time_with(scenario, attention), split_.gpus());
+  nearest.second = goal_.score(bounds_.time_with(scenario, attention), split_.gpus());
   return nearest;
 }
 
@@ -122,7 +120,7 @@ Score SplitSearch::least_with(Scenario& scenario, const AttentionCosts& attentio
   Score least = Score::worst();
   for (const BoundLadder& ladder : ladders_) {
     if (ladder.bound < least)
-      least = std::min(least, ladder.bound.beats(cutoff) ? climb(scenario, ladder.rungs, attention, cutoff, work).second
+      least = std::min(least, ladder.bound.beats(cutoff) ? climb(scenario, ladder.rungs, attention, work).second
                                                          : ladder.bound);
   }
   return least;
@@ -196,18 +194,18 @@ Trial SplitSearch::run(Pick pick, Count operations, const Score& cutoff) const {
   Trial trial{.work = 2 * work_of_a_step};
   const Count of_one_rank = schedule_size(scenario.in_costliest_layer()).all_ranks / scenario.cp();
   if (to_beat != Score::worst() && operations > 2 * of_one_rank) {
-    const OneRank rank = one_rank_of(scenario);
+    const OneRank rank = bounds_.one_rank(scenario);
     trial.work += of_one_rank;
     if (has_fewest_kernels(pick)) trial.kernel_bound = least_with(scenario, rank.kernels, to_beat, trial.work);
     trial.score = least_with(scenario, rank.alone, to_beat, trial.work);
     if (!trial.score.beats(to_beat)) return trial;
   }
-  const AttentionCosts attention = attention_in_full(scenario);
+  const AttentionCosts attention = bounds_.in_full(scenario);
   trial.work += operations + work_of_a_rank * scenario.cp();
   trial.score = Score::worst();
   for (const BoundLadder& ladder : ladders_) {
     if (!ladder.bound.beats(keep_ == 1 ? std::min(to_beat, trial.score) : to_beat)) continue;
-    const auto [rung, score] = climb(scenario, ladder.rungs, attention, to_beat, trial.work);
+    const auto [rung, score] = climb(scenario, ladder.rungs, attention, trial.work);
     trial.timed.push_back({split_, rings_[pick.ring], ulysses_[pick.ulysses], rung, score});
     trial.score = std::min(trial.score, score);
   }

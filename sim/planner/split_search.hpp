@@ -50,8 +50,8 @@ struct Trial {
 class SplitSearch {
  public:
   // It keeps the references. Of its layouts, the best `keep` are wanted.
-  SplitSearch(const Scenario& job, const Goal& goal, Split split, Score bound, int keep)
-      : job_(job), goal_(goal), split_(split), keep_(keep), bound_(bound) {}
+  SplitSearch(const Scenario& job, const Bounds& bounds, const Goal& goal, Split split, int keep)
+      : job_(job), bounds_(bounds), goal_(goal), split_(split), keep_(keep), bound_(goal.score(bounds.even_share(split), split.gpus())) {}
 
   [[nodiscard]] const Split& split() const { return split_; }
   [[nodiscard]] const Score& bound() const { return bound_; }
@@ -63,16 +63,16 @@ class SplitSearch {
   [[nodiscard]] bool is_opened() const { return opened_; }
   [[nodiscard]] bool is_tried() const { return !tried_.empty(); }
 
-  // Lists the choices, and tightens the bound with the rest of the step. An illegal split gets the worst bound.
-  void open(const Score& cutoff);
-  // Before any pick but the first.
-  void list_ulysses_choices();
+  // Finds the plainest pick, and tightens the bound with the rest of the step. An illegal split gets the worst bound.
+  void open();
+  // Until then, there is only the plainest pick.
+  void list_choices();
 
   // Those not yet tried. The first differ from the most promising pick in that group alone.
   [[nodiscard]] std::vector<Pick> neighbours(OptionGroup group) const;
   [[nodiscard]] std::vector<Pick> untried(bool with_unusual) const;
 
-  // False if a bound that is known rules the pick out, or if it is illegal.
+  // False if a bound that is known rules the pick out.
   [[nodiscard]] bool may_beat(Pick pick, const Score& cutoff) const;
   // Of timing it in full.
   [[nodiscard]] Count operations_of(Pick pick) const;
@@ -96,17 +96,17 @@ class SplitSearch {
   [[nodiscard]] bool has_fewest_kernels(Pick pick) const;
   [[nodiscard]] Score own_cutoff(const Score& cutoff) const;
   void keep_legal_rings(Scenario& scenario);
-  std::pair<StepChoice, Score> climb(Scenario& scenario, const Ladder& rungs, const AttentionCosts& attention,
-                                     const Score& cutoff, Count& work) const;
+  std::pair<StepChoice, Score> climb(Scenario& scenario, const Ladder& rungs, const AttentionCosts& attention, Count& work) const;
   Score least_with(Scenario& scenario, const AttentionCosts& attention, const Score& cutoff, Count& work) const;
 
   const Scenario& job_;
+  const Bounds& bounds_;
   const Goal& goal_;
   Split split_;
   int keep_;
   Score bound_;
   bool opened_ = false;
-  bool has_ulysses_choices_ = false;
+  bool has_all_choices_ = false;
   std::vector<RingChoice> rings_;
   std::vector<UlyssesChoice> ulysses_;
   std::vector<BoundLadder> ladders_;

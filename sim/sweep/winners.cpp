@@ -68,7 +68,7 @@ class Judge {
     std::ranges::stable_sort(field, {}, score);
     const bool close = field.size() > 1 && score(field[1]) <= score(field[0]) * (1 + too_close_to_call);
     winning_.insert(field[0]);
-    return {.first = field[0], .last = field[0], .has_winner = true, .close = close};
+    return {.first = field[0], .last = field[0], .has_winner = true, .close_from = close ? std::optional(field[0]) : std::nullopt};
   }
 
   [[nodiscard]] bool same_winner(const Reign& a, const Reign& b) const {
@@ -97,7 +97,7 @@ class Judge {
         Reign next = reign_among(field);
         if (!reigns.empty() && same_winner(reigns.back(), next)) {
           reigns.back().last = next.last;
-          reigns.back().close &= next.close;
+          if (!next.close_from || !reigns.back().close_from) reigns.back().close_from = next.close_from;
           continue;
         }
         if (!reigns.empty()) next.from_tokens = crossing(reigns.back(), next, axis);

@@ -19,7 +19,9 @@ struct Reign {
   bool has_winner = false;
   // Along a count of tokens: about where it starts, between the last reign and this one.
   std::optional<Count> from_tokens;
-  bool close = false;  // its lead is too close to call throughout
+  std::optional<std::size_t> close_from;  // the point from which its lead stays too close to call
+
+  [[nodiscard]] bool is_close() const { return close_from == first; }
 };
 
 // Along one condition, with the others held.

@@ -39,16 +39,17 @@ TEST_CASE("no bound of the search is above the time, or the memory, that it boun
   CHECK(counterexample(300, [] {
           const Settings settings = random_job_for_bounds();
           const Scenario scenario = scenario_if_legal(settings);
-          const Estimate full = estimate(scenario);
+          const Bounds bounds(scenario);
+const Estimate full = estimate(scenario);
           const auto holds = [&](const char* name, Seconds bound) {
             expect(bound <= full.time * (1 + 1e-9),
                    fmt::format("{} is {} times the time: {}", name, bound / full.time, as_flags(settings)));
           };
-          holds("the even share", EvenShare(scenario).time_of(Split::of(scenario)));
-          holds("the best rate", time_with(scenario, pairs_at_best_rate(scenario)));
-          const OneRank rank = one_rank_of(scenario);
-          holds("one rank alone", time_with(scenario, rank.alone));
-          expect(peak_with(scenario, rank.alone) <= full.memory.peak,
+          holds("the even share", bounds.even_share(Split::of(scenario)));
+          holds("the best rate", bounds.time_with(scenario, bounds.pairs_at_best_rate(scenario)));
+          const OneRank rank = bounds.one_rank(scenario);
+          holds("one rank alone", bounds.time_with(scenario, rank.alone));
+          expect(Bounds::peak_with(scenario, rank.alone) <= full.memory.peak,
                  "one rank has more memory: " + as_flags(settings));
 
           Scenario plain = scenario;
@@ -56,7 +57,7 @@ TEST_CASE("no bound of the search is above the time, or the memory, that it boun
                          {"ulysses.exchange", {std::string("all-to-all")}},
                          {"parallel.placement", {std::string("ulysses-first")}}});
           plain.ring.inner.reset();
-          holds("the plain options' kernels", time_with(scenario, one_rank_of(plain).kernels));
+          holds("the plain options' kernels", bounds.time_with(scenario, bounds.one_rank(plain).kernels));
         }) == "");
 }
 
