@@ -25,6 +25,7 @@ seqplan_tests(sim seqplan::sim)
 seqplan_tests(backend seqplan::backend)
 seqplan_tests(calibration seqplan::calibration)
 seqplan_tests(cli seqplan::cli)
+seqplan_tests(fuzz seqplan::calibration seqplan::backend)
 seqplan_tests(properties seqplan::sim seqplan::check seqplan::backend)
 
 # Run by scripts/bench, and never as a test.
@@ -33,6 +34,10 @@ add_executable(seqplan-bench ${benchmarks})
 target_link_libraries(seqplan-bench PRIVATE seqplan::sim seqplan::test_support benchmark::benchmark PkgConfig::SimGrid)
 add_executable(seqplan-tiling-bench bench/tiling/solvers.cpp)
 target_link_libraries(seqplan-tiling-bench PRIVATE seqplan::sim seqplan::test_support)
+
+if(SEQPLAN_FUZZ)
+  add_subdirectory(fuzz)
+endif()
 
 if(SEQPLAN_HAS_CUDA)
   add_subdirectory(cuda)
