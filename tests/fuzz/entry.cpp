@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 #include "model/base/error.hpp"
-#include "tests/fuzz/targets.hpp"
+#include "targets.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming, misc-use-internal-linkage): libFuzzer looks for this name.
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {

@@ -2,7 +2,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "tests/fuzz/targets.hpp"
+#include "targets.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/matchers.hpp"
 #include "tests/support/scenarios.hpp"

@@ -1,4 +1,4 @@
-#include "tests/fuzz/targets.hpp"
+#include "targets.hpp"
 
 #include <algorithm>
 #include <cmath>
