@@ -7,6 +7,7 @@
 
 #include "calibration/fit/fits.hpp"
 #include "model/base/error.hpp"
+#include "model/base/text.hpp"
 
 namespace seqplan {
 namespace {
@@ -44,7 +45,7 @@ void score_groups(Validation& all) {
   std::map<std::string, std::vector<std::pair<double, double>>> groups;
   for (const CheckedRun& row : all.rows) {
     if (row.time_error() && !row.run.group.empty())
-      groups[row.run.group].emplace_back(row.result->time().value(), -row.run.time->value());
+      groups[lower_case(row.run.group)].emplace_back(row.result->time().value(), -row.run.time->value());
   }
   for (const auto& [name, runs] : groups) {
     if (runs.size() < 2) continue;

@@ -236,8 +236,9 @@ void add_commands(CLI::App& app, Options& options) {
   add_calibration_commands(app, options);
 
   CLI::App& list = *app.add_subcommand("list", "The presets, or the scenario keys");
-  add_flag(list, "SUBJECT", options.subject, readers::word({"models", "gpus", "clusters", "software", "keys"}),
-           "models, gpus, clusters, software or keys; without one, all presets");
+  add_flag(list, "SUBJECT", options.subject,
+           readers::word({"models", "gpus", "clusters", "software", "keys", "schema"}),
+           "models, gpus, clusters, software, keys, or schema (for editors); without one, all presets");
   add_format(list, options);
   list.footer("Example:\n  seqplan list clusters");
 

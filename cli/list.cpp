@@ -4,20 +4,10 @@
 #include "cli/report/report.hpp"
 #include "model/scenario/keys.hpp"
 #include "model/scenario/presets.hpp"
+#include "model/scenario/schema.hpp"
 
 namespace seqplan {
 namespace {
-
-std::string default_of(const Key& key) {
-  const std::string_view text = key.fallback.text;
-  switch (key.fallback.kind) {
-    case Default::Kind::value: return std::string(text);
-    case Default::Kind::same_as: return fmt::format("`{}`", text);
-    case Default::Kind::absent: return text.empty() ? "none" : std::string(text);
-    case Default::Kind::required: return text.empty() ? "required" : fmt::format("from {}", text);
-  }
-  return "";
-}
 
 void add_keys(Report& report) {
   Table table{.header = {"key", "takes", "default", "meaning"}};
@@ -45,6 +35,7 @@ void add_presets(Report& report, PresetKind kind) {
 }  // namespace
 
 Answer list_command(const Options& options) {
+  if (options.subject == "schema") return {scenario_schema()};
   Report report{.json = {{"format", result_format}}};
   if (options.subject == "keys") add_keys(report);
   for (const PresetKind kind : {PresetKind::model, PresetKind::gpu, PresetKind::cluster, PresetKind::software}) {

@@ -1,7 +1,6 @@
 #include "backend/run.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -11,6 +10,7 @@
 #include "backend/files/schedule_file.hpp"
 #include "backend/npy.hpp"
 #include "backend/reference.hpp"
+#include "backend/usable_memory.hpp"
 #include "cli/commands.hpp"
 #include "cli/gpu_program.hpp"
 #include "cli/report/prediction.hpp"
@@ -47,11 +47,11 @@ void refuse_if_too_long_to_check(const Scenario& scenario) {
 }
 
 void refuse_if_out_of_memory(const Scenario& scenario, Bytes needed) {
-  const Bytes installed(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  if (needed > installed / 2) {
+  if (const Bytes usable = usable_memory(); needed > usable / 2) {
     throw InputError(
-        fmt::format("{}: this run needs {}, over half of this machine's {}; lower workload.seq_len or workload.batch",
-                    scenario.file, to_text(needed), to_text(installed)));
+        fmt::format("{}: this run needs {}, over half of the {} that it may use; lower workload.seq_len, "
+                    "workload.batch or the degrees",
+                    scenario.file, to_text(needed), to_text(usable)));
   }
 }
 
@@ -78,7 +78,8 @@ Answer answer_with(const Options& options, const Scenario& scenario, const Whole
 Answer run_on_threads(const Options& options, const Scenario& scenario, OutputFiles& files, std::ostream& progress) {
   refuse_if_too_long_to_check(scenario);
   const WholeSchedule schedule = whole_schedule(scenario);
-  refuse_if_out_of_memory(scenario, cpu_run_memory(schedule.attention, schedule.programs));
+  refuse_if_out_of_memory(scenario,
+                          cpu_run_memory(schedule.attention, schedule.programs) + memory_of_threads(scenario.cp()));
   if (reference_work(schedule.attention) > slow_reference_work)
     progress << "Running; at this size the check may take minutes.\n";
   if (Answer wrong{.failures = faults_of(schedule)}; !wrong.failures.empty()) return wrong;

@@ -2,7 +2,7 @@
 
 program_packages=(g++ cmake ninja-build pkg-config libsimgrid-dev libboost-graph-dev libtomlplusplus-dev libcli11-dev
   libfmt-dev nlohmann-json3-dev libeigen3-dev coinor-libcbc-dev)
-test_packages=(doctest-dev librapidcheck-dev libbenchmark-dev)
+test_packages=(doctest-dev librapidcheck-dev libbenchmark-dev python3-jsonschema)
 
 # install_packages NAME... installs those that are missing.
 install_packages() {

@@ -28,6 +28,13 @@ seqplan_tests(cli seqplan::cli)
 seqplan_tests(fuzz seqplan::calibration seqplan::backend)
 seqplan_tests(properties seqplan::sim seqplan::check seqplan::backend)
 
+# Through the program itself. The sanitizers cannot start under a cap on memory.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  foreach(name limits schema)
+    add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/input/${name}_test.py $<TARGET_FILE:seqplan>)
+  endforeach()
+endif()
+
 # Run by scripts/bench, and never as a test.
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.cpp)
 add_executable(seqplan-bench ${benchmarks})

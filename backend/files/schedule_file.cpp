@@ -11,6 +11,7 @@
 #include "model/base/error.hpp"
 #include "model/base/files.hpp"
 #include "model/base/text.hpp"
+#include "model/base/text_limits.hpp"
 #include "model/check/well_formed.hpp"
 
 namespace seqplan {
@@ -18,8 +19,16 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// Small enough that the products of sizes stay within 64 bits.
+// Finding a name in an ordered object takes a walk through all of them.
+using ReadJson = nlohmann::json;
+
+// Small enough that the products of sizes stay within 64 bits, and more than any scenario gives.
 constexpr Count largest_number = Count{1} << 46;
+constexpr Count most_positions = Count{1} << 32;
+constexpr Count largest_batch = 1 << 20;
+constexpr Count most_heads_or_blocks = 1 << 20;
+constexpr int widest_head = 1 << 14;
+constexpr Count most_values_in_line = 5'000'000;
 
 constexpr std::array<std::string_view, 6> action_names{"attend", "attend backward", "merge", "accumulate",
                                                        "copy",   "exchange"};
@@ -139,7 +148,7 @@ class Writer {
 
 class Reader {
  public:
-  explicit Reader(const Json& object) : object_(object) {}
+  explicit Reader(const ReadJson& object) : object_(object) {}
 
   template <class T>
   Reader& operator()(const char* key, T& value) {
@@ -153,7 +162,7 @@ class Reader {
   }
 
   template <class T>
-  static void read(const Json& json, T& value) {
+  static void read(const ReadJson& json, T& value) {
     if constexpr (std::is_same_v<T, std::string_view>) {
       value = interned(json.get<std::string>());
     } else if constexpr (Plain<T>) {
@@ -171,28 +180,33 @@ class Reader {
   }
 
   template <class T>
-  static void read(const Json& json, std::vector<T>& values) {
+  static void read(const ReadJson& json, std::vector<T>& values) {
     if (!json.is_array()) throw std::invalid_argument("it is not a list");
-    for (const Json& item : json) read(item, values.emplace_back());
+    if (std::is_same_v<T, std::string> || std::is_same_v<T, int>)
+      require(std::ssize(json) <= most_heads_or_blocks, "it is too long");
+    for (const ReadJson& item : json) read(item, values.emplace_back());
   }
 
-  static void read(const Json& json, std::optional<Count>& value) {
+  static void read(const ReadJson& json, std::optional<Count>& value) {
     if (!json.is_null()) value = number(json);
   }
 
-  static void read(const Json& json, Bytes& size) { size = Bytes(number(json)); }
+  static void read(const ReadJson& json, Bytes& size) { size = Bytes(number(json)); }
 
-  static void read(const Json& json, View& view) {
+  static void read(const ReadJson& json, View& view) {
     read(json.at(0), view.buffer);
-    view.rows = {number(json.at(1)), number(json.at(2))};
-    view.heads = {number(json.at(3)), number(json.at(4))};
+    view.rows = {number(json.at(1), most_positions), number(json.at(2), most_positions)};
+    view.heads = {number(json.at(3), most_heads_or_blocks), number(json.at(4), most_heads_or_blocks)};
   }
 
-  static void read(const Json& json, Tokens& tokens) {
-    for (const Json& run : json) tokens.append({number(run.at(0)), number(run.at(1)), number(run.at(2), 1 << 16)});
+  static void read(const ReadJson& json, Tokens& tokens) {
+    for (const ReadJson& run : json) {
+      tokens.append({number(run.at(0)), number(run.at(1), most_positions), number(run.at(2), 1 << 16)});
+      require(tokens.size() <= most_positions, "there are too many");
+    }
   }
 
-  static void read(const Json& json, Action& action) {
+  static void read(const ReadJson& json, Action& action) {
     const std::array<Action, action_names.size()> kinds{Attend{},     AttendBackward{}, Merge{},
                                                         Accumulate{}, Copy{},           Exchange{}};
     action = kinds.at(index_in(action_names, json.at("kind")));
@@ -202,19 +216,19 @@ class Reader {
 
  private:
   // -1 stands for padding, or for none.
-  static Count number(const Json& json, Count most = largest_number) {
+  static Count number(const ReadJson& json, Count most = largest_number) {
     if (json.is_number_integer() && json.get<double>() >= -1 && json.get<double>() <= real(most))
       return json.get<Count>();
-    throw std::invalid_argument(fmt::format("{:.40} is not a whole number from -1 to {}", json.dump(), most));
+    throw std::invalid_argument(fmt::format("{} is not a whole number from -1 to {}", excerpt(json.dump()), most));
   }
 
-  static std::size_t index_in(std::span<const std::string_view> names, const Json& json) {
+  static std::size_t index_in(std::span<const std::string_view> names, const ReadJson& json) {
     const auto found = std::ranges::find(names, json.get<std::string>());
     if (found != names.end()) return found - names.begin();
-    throw std::invalid_argument(fmt::format("{:.40} is none of {}", json.dump(), fmt::join(names, ", ")));
+    throw std::invalid_argument(fmt::format("{} is none of {}", excerpt(json.dump()), fmt::join(names, ", ")));
   }
 
-  const Json& object_;
+  const ReadJson& object_;
 };
 
 void require_valid(const Attention& attention) {
@@ -224,6 +238,9 @@ void require_valid(const Attention& attention) {
   require(
       Range{0, mask.length}.contains(attention.cached_tokens) && mask.text_tokens >= 0 && mask.window.value_or(1) > 0,
       "the mask's lengths do not fit together");
+  require(attention.batch <= largest_batch && std::max(attention.head_dim, attention.v_head_dim) <= widest_head &&
+              mask.positions() <= most_positions,
+          "the batch, a head or the sequence is larger than any scenario has");
   const std::vector<Count>& ends = mask.document_ends;
   require(ends.empty() || (std::ranges::is_sorted(ends) && ends.front() > 0 && ends.back() == mask.length),
           "the documents do not make up the sequence");
@@ -234,13 +251,12 @@ void require_valid(const Attention& attention) {
 }
 
 // Returns the number of ranks.
-int read_header(const Json& header, Attention& attention) {
+int read_header(const ReadJson& header, Attention& attention) {
   require(header.contains("seqplan_schedule"), "this is not a schedule; `seqplan predict --schedule FILE` writes one");
-  require(
-      header["seqplan_schedule"] == schedule_format,
-      fmt::format("the schedule has format {:.40}, but this program reads format {}; write it again with the seqplan "
-                  "of the same build",
-                  header["seqplan_schedule"].dump(), schedule_format));
+  require(header["seqplan_schedule"] == schedule_format,
+          fmt::format("the schedule has format {}, but this program reads format {}; write it again with the seqplan "
+                      "of the same build",
+                      excerpt(header["seqplan_schedule"].dump()), schedule_format));
   int ranks = 0;
   Reader{header}("ranks", ranks)("attention", attention);
   require(ranks > 0, "there are no ranks");
@@ -258,7 +274,9 @@ std::string schedule_text(const WholeSchedule& schedule, std::string_view about)
                     {"attention", Writer::write(attention)}};
   std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
   for (Program program : schedule.programs) {
-    text += Writer::write(program).dump() + '\n';
+    const std::string line = Writer::write(program).dump() + '\n';
+    check_json_outline(line, most_values_in_line, "a rank's line in the schedule file");
+    text += line;
     if (text.size() > largest_input_mib << 20) {
       throw InputError(fmt::format("a schedule file holds at most {} MiB; lower the ring's degree or the chunks",
                                    largest_input_mib));
@@ -271,11 +289,12 @@ WholeSchedule parse_schedule(std::string_view text, const std::string& file_name
   WholeSchedule schedule;
   int ranks = 0;
   int line_number = 0;
-  for (const std::string& line : split(text, '\n')) {
+  for (const std::string_view line : lines_of(text, file_name)) {
     ++line_number;
     if (trimmed(line).empty()) continue;
+    check_json_outline(line, most_values_in_line, fmt::format("{}:{}", file_name, line_number));
     try {
-      const Json json = Json::parse(line, nullptr, false);
+      const ReadJson json = ReadJson::parse(line, nullptr, false);
       if (ranks == 0) {
         ranks = read_header(json, schedule.attention);
         continue;

@@ -10,16 +10,21 @@
 #include "calibration/files/numbers.hpp"
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
+#include "model/base/text_limits.hpp"
 
 namespace seqplan {
 namespace {
 
 using Cells = std::vector<std::string>;
 
+constexpr Count most_cells = 1'500'000;
+constexpr Count most_cells_in_row = 20'000;  // a spreadsheet may pad a row to 16,384
+constexpr Count longest_column_name = 200;
+
 constexpr auto time_units = std::to_array<std::pair<std::string_view, double>>(
     {{"time_ns", 1e-9}, {"time_us", 1e-6}, {"time_ms", 1e-3}, {"time_s", 1}});
 
-// Reads a record at a time. A quoted cell may span lines.
+// Reads a record at a time. A quoted cell may span lines. It stops splitting at one cell more than a row may have.
 class Records {
  public:
   Records(std::string_view text, char delimiter) : text_(text), delimiter_(delimiter) {}
@@ -32,22 +37,28 @@ class Records {
   Cells next() {
     line_ = next_line_;
     Cells cells(1);
+    bool is_blank = true;  // the last cell, so far
     for (; at_ < text_.size() && (quoted_ || !is_line_end()); ++at_) {
       const char letter = text_[at_];
       if (letter == '\n') ++next_line_;
-      if (quoted_ && text_.substr(at_, 2) == "\"\"") {
+      if (letter == '"' && quoted_ && text_.substr(at_, 2) == "\"\"") {
         cells.back() += text_[at_++];
-      } else if (letter == '"' && (quoted_ || trimmed(cells.back()).empty())) {
+        is_blank = false;
+      } else if (letter == '"' && (quoted_ || is_blank)) {
         quoted_ = !quoted_;
-      } else if (letter == delimiter_ && !quoted_) {
+      } else if (letter == delimiter_ && !quoted_ && std::ssize(cells) <= most_cells_in_row) {
         cells.emplace_back();
+        is_blank = true;
       } else {
         cells.back() += letter;
+        is_blank &= letter == ' ' || letter == '\t';
       }
     }
     at_ += text_.substr(std::min(at_, text_.size()), 2) == "\r\n" ? 2 : 1;
     ++next_line_;
-    for (std::string& cell : cells) cell = std::string(trimmed(cell));
+    for (std::string& cell : cells) {
+      if (!cell.empty()) cell = std::string(trimmed(cell));
+    }
     return cells;
   }
 
@@ -63,7 +74,7 @@ class Records {
 };
 
 std::string column_name(std::string_view cell) {
-  std::string name = lower_case(cell);
+  std::string name = lower_case(cell.substr(0, 2 * longest_column_name));
   for (const std::string_view micro : {"\u00B5", "\u03BC"}) {
     if (const std::size_t at = name.find(micro); at != std::string::npos) name.replace(at, micro.size(), "u");
   }
@@ -83,8 +94,10 @@ CsvHeader as_header(Cells cells) {
 }
 
 void check_header(const CsvHeader& header, const std::string& origin) {
+  refuse_if_over(std::ssize(header), most_cells_in_row, "columns", origin);
   std::set<std::string_view> seen;
   for (const std::string& name : header) {
+    refuse_if_over(std::ssize(name), longest_column_name, "characters in a column's name", origin);
     if (!name.empty() && !seen.insert(is_time_column(name) ? "time" : std::string_view(name)).second) {
       throw InputError(
           fmt::format("{}: the header has {} twice; keep one", origin, is_time_column(name) ? "a time column" : name));
@@ -103,6 +116,12 @@ char decimal_mark_of(const std::vector<CsvRow>& rows, char delimiter) {
   return seen.empty() && delimiter == ',' ? '.' : '\0';
 }
 
+// A spreadsheet's errors start with # too.
+bool is_remark(const std::string& first_cell) {
+  constexpr std::array<std::string_view, 7> errors{"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"};
+  return first_cell.starts_with('#') && std::ranges::find(errors, first_cell) == errors.end();
+}
+
 std::string_view advice_on_row(std::size_t cells, std::size_t columns) {
   if (cells == 1) return "; start a remark with #";
   return cells > columns ? "; put a cell that holds the delimiter in quotes" : "";
@@ -114,8 +133,9 @@ CsvTable read_rows(Records& records, CsvHeader header, const std::string& file_n
     Cells cells = records.next();
     const std::string origin = fmt::format("{}:{}", file_name, records.line());
     if (records.quote_is_open()) throw InputError(origin + ": a quote opens here and never closes");
-    if (std::ranges::all_of(cells, &std::string::empty) || cells.front().starts_with('#') ||
-        as_header(cells) == table.header)
+    if (std::ranges::all_of(cells, &std::string::empty) || is_remark(cells.front())) continue;
+    refuse_if_over(std::ssize(cells), most_cells_in_row, "cells", origin);
+    if (!table.header.empty() && column_name(cells.front()) == table.header.front() && as_header(cells) == table.header)
       continue;
     while (cells.size() > table.header.size() && cells.back().empty()) cells.pop_back();
     if (cells.size() < table.header.size() && !records.ended_its_line() && cells.size() > 1) {
@@ -127,8 +147,11 @@ CsvTable read_rows(Records& records, CsvHeader header, const std::string& file_n
                                    counted(std::ssize(cells), "cell"), table.header.size(),
                                    advice_on_row(cells.size(), table.header.size())));
     }
+    refuse_if_over(std::ssize(table.rows) + 1, most_measured_rows, "rows", file_name);
+    refuse_if_over((std::ssize(table.rows) + 1) * std::ssize(cells), most_cells, "cells", file_name);
     CsvRow& row = table.rows.emplace_back(CsvRow{origin});
-    for (std::size_t column = 0; column < cells.size(); ++column) row.cells[table.header[column]] = cells[column];
+    for (std::size_t column = 0; column < cells.size(); ++column)
+      row.cells[table.header[column]] = std::move(cells[column]);
     row.cells.erase("");
   }
   const char mark = decimal_mark_of(table.rows, delimiter);
@@ -159,7 +182,7 @@ double CsvRow::number(std::string_view column) const {
   }
   const std::optional<double> value = read_number(cell, decimal_mark == 0 ? '.' : decimal_mark);
   if (!value || *value < 0) {
-    throw InputError(fmt::format("{}: {}: expected a number from 0 up, not \"{}\"", origin, column, cell));
+    throw InputError(fmt::format("{}: {}: expected a number from 0 up, not \"{}\"", origin, column, excerpt(cell)));
   }
   return *value;
 }
@@ -186,7 +209,7 @@ bool CsvRow::flag(std::string_view column) const {
   const std::string word = lower_case(text(column));
   if (word == "true" || word == "yes" || word == "1" || word == "1.0") return true;
   if (word == "false" || word == "no" || word == "0" || word == "0.0") return false;
-  throw InputError(fmt::format("{}: {}: expected true or false, not \"{}\"", origin, column, text(column)));
+  throw InputError(fmt::format("{}: {}: expected true or false, not \"{}\"", origin, column, excerpt(text(column))));
 }
 
 std::optional<Seconds> CsvRow::time() const {
@@ -208,10 +231,15 @@ bool is_time_column(std::string_view name) {
 CsvTable parse_csv(std::string_view text, const std::string& file_name,
                    const std::function<bool(const CsvHeader&)>& is_header) {
   constexpr int most_lines_above_header = 100;
+  const std::string_view top = text.substr(0, 1 << 20);
+  check_line_count(text, file_name);
   for (const char delimiter : {',', ';', '\t', '|'}) {
-    for (Records records(text, delimiter); !records.at_end() && records.line() < most_lines_above_header;) {
-      CsvHeader header = as_header(records.next());
-      if (!is_header(header)) continue;
+    for (Records search(top, delimiter); !search.at_end() && search.line() < most_lines_above_header;) {
+      if (!is_header(as_header(search.next()))) continue;
+      Records records(text, delimiter);
+      CsvHeader header;
+      while (records.line() < search.line()) header = as_header(records.next());
+      if (!is_header(header)) break;  // it only seemed to be one where `top` ends
       check_header(header, fmt::format("{}:{}", file_name, records.line()));
       return read_rows(records, std::move(header), file_name, delimiter);
     }

@@ -13,6 +13,9 @@
 
 namespace seqplan {
 
+// Of one file, be it a table or a log.
+constexpr Count most_measured_rows = 100'000;
+
 // Its functions throw InputError, naming the file, line and column.
 struct CsvRow {
   std::string origin;

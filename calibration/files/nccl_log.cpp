@@ -8,24 +8,34 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <sstream>
 #include <utility>
 
+#include "calibration/files/csv.hpp"
 #include "calibration/files/numbers.hpp"
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
+#include "model/base/text_limits.hpp"
 
 namespace seqplan {
 namespace {
 
 using Words = std::vector<std::string>;
 
+// No line of a table is as long, whatever its tags, and nothing is needed of the end of another.
+constexpr std::size_t longest_log_line = 1000;
+constexpr int most_tags = 8;
+constexpr Count most_log_tables = 10'000;
+constexpr Count most_listed_ranks = 1 << 16;
+
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+bool is_space(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
 
 // Launchers and log collectors put tags before a line: "[1,0]<stdout>:", "0: ", "[pod/x] " or a date and a time.
 std::string_view without_tags(std::string_view line) {
-  for (line = trimmed(line); !line.empty(); line = trimmed(line)) {
-    const std::string_view word = line.substr(0, line.find_first_of(" \t#"));
+  line = trimmed(line);
+  for (int tags = 0; tags < most_tags && !line.empty(); ++tags, line = trimmed(line)) {
+    const std::string_view word = line.substr(
+        0, std::ranges::find_if(line, [](char letter) { return is_space(letter) || letter == '#'; }) - line.begin());
     const bool is_date = word.size() >= 10 && is_digit(word[0]) && word[4] == '-' && word[7] == '-';
     const bool is_clock = word.size() >= 8 && is_digit(word[0]) && word[2] == ':' && word[5] == ':';
     if (const std::size_t stream = word.find(">:"); stream != std::string_view::npos) {
@@ -42,8 +52,14 @@ std::string_view without_tags(std::string_view line) {
 }
 
 Words words_in(std::string_view line) {
-  std::istringstream stream{std::string(line)};
-  return {std::istream_iterator<std::string>(stream), {}};
+  Words words;
+  bool in_word = false;
+  for (const char letter : line) {
+    if (!in_word && !is_space(letter)) words.emplace_back();
+    in_word = !is_space(letter);
+    if (in_word) words.back() += letter;
+  }
+  return words;
 }
 
 std::ptrdiff_t index_of_word(const Words& words, std::string_view word) {
@@ -55,10 +71,14 @@ std::optional<Count> whole_number(const std::string& word) {
   return plain ? std::optional(std::stoll(word)) : std::nullopt;
 }
 
-std::string without_colours(std::string_view text) {
+// Without a terminal's colours, or the no-break spaces that a web page leaves.
+std::string as_plain_text(std::string_view text) {
   std::string plain;
   for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text.substr(at, 2) != "\x1b[") {
+    if (text[at] == '\xC2' && text.substr(at, 2) == "\u00A0") {
+      plain += ' ';
+      ++at;
+    } else if (text[at] != '\x1b' || text.substr(at, 2) != "\x1b[") {
       plain += text[at];
     } else {
       at = std::min(text.find_first_not_of("0123456789;", at + 2), text.size());
@@ -68,8 +88,8 @@ std::string without_colours(std::string_view text) {
 }
 
 // Any other prefix has the same number of words on each line, and the header shows how many.
-std::size_t words_before_header(const Words& lines) {
-  for (const std::string& line : lines) {
+std::size_t words_before_header(const std::vector<std::string_view>& lines) {
+  for (const std::string_view line : lines) {
     if (line.find("busbw") == std::string::npos) continue;
     const Words words = words_in(without_tags(line));
     const auto mark = static_cast<std::size_t>(index_of_word(words, "#"));
@@ -79,7 +99,8 @@ std::size_t words_before_header(const Words& lines) {
 }
 
 std::string_view without_words(std::string_view line, std::size_t words) {
-  for (; words > 0; --words) line = trimmed(line.substr(std::min(line.find_first_of(" \t"), line.size())));
+  for (; words > 0 && !line.empty(); --words)
+    line = trimmed(line.substr(std::min(line.find_first_of(" \t"), line.size())));
   return line;
 }
 
@@ -88,9 +109,11 @@ class LogReader {
   explicit LogReader(std::string file_name) : file_name_(std::move(file_name)) {}
 
   NcclLog read(std::string_view text) && {
-    const Words lines = split(without_colours(text), text.find('\n') == std::string_view::npos ? '\r' : '\n');
+    const std::string plain = as_plain_text(text);
+    std::vector<std::string_view> lines = lines_of(plain, file_name_);
+    for (std::string_view& line : lines) line = line.substr(0, longest_log_line);
     const std::size_t prefix = words_before_header(lines);
-    for (const std::string& line : lines) {
+    for (const std::string_view line : lines) {
       ++line_;
       read_line(without_words(without_tags(line), prefix));
     }
@@ -145,6 +168,7 @@ class LogReader {
     const std::optional<Count> rank = whole_number(after("Rank"));
     if (!rank || after("on").empty()) return;
     const Count group = whole_number(after("Group")).value_or(0);
+    refuse_if_over(++listed_ranks_, most_listed_ranks, "ranks in one test", file_name_);
     groups_on_[after("on")].insert(group);
     if (group != 0) return;
     ranks_[*rank] = after("on");
@@ -164,6 +188,8 @@ class LogReader {
     for (const auto& [rank, host] : std::exchange(ranks_, {})) next_.hosts.push_back(host);
     if (!next_.hosts.empty()) next_.groups = static_cast<int>(groups_on_[next_.hosts.front()].size());
     groups_on_.clear();
+    listed_ranks_ = 0;
+    refuse_if_over(std::ssize(log_.tables) + 1, most_log_tables, "tables", file_name_);
     log_.tables.push_back(std::exchange(next_, {}));
     in_table_ = true;
     time_unit_ = 1e-6;
@@ -171,7 +197,7 @@ class LogReader {
 
   // An excerpt has neither the opening lines nor the summary, and is not cut short.
   void close_table() {
-    if (announced_ && (in_table_ || !log_.tables.empty())) {
+    if (announced_ && (in_table_ || !log_.tables.empty()) && !std::exchange(is_cut_short_, true)) {
       log_.warnings.push_back(
           fmt::format("{}: a test ends without its summary, so the log is cut short. Its complete "
                       "rows are used.",
@@ -181,6 +207,7 @@ class LogReader {
   }
 
   void read_row(Words words) {
+    refuse_if_over(++rows_, most_measured_rows, "rows", file_name_);
     // Some tests leave the reduction blank.
     const std::ptrdiff_t reduction = index_of_word(header_, "redop");
     if (reduction < std::min(std::ssize(header_), std::ssize(words)) &&
@@ -223,16 +250,22 @@ class LogReader {
   NcclTable next_;
   std::map<Count, std::string> ranks_;
   std::map<std::string, std::set<Count>> groups_on_;
+  Count listed_ranks_ = 0;
+  Count rows_ = 0;
   Words header_;
   double time_unit_ = 1e-6;
   int line_ = 0;
   bool in_table_ = false;
   bool announced_ = false;
+  bool is_cut_short_ = false;
 };
 
 }  // namespace
 
-NcclLog parse_nccl_log(std::string_view text, const std::string& file_name) { return LogReader(file_name).read(text); }
+NcclLog parse_nccl_log(std::string_view text, const std::string& file_name) {
+  if (text.find("size") == std::string_view::npos) return {};
+  return LogReader(file_name).read(text);
+}
 
 std::string nccl_test_named_in(std::string_view word) {
   std::string letters = lower_case(word.substr(word.rfind('/') + 1));

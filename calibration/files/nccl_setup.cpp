@@ -12,6 +12,7 @@
 
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
+#include "model/workload/tokens.hpp"
 
 namespace seqplan {
 namespace {
@@ -39,16 +40,11 @@ std::optional<Count> bytes_in_type(const std::string& type) {
   return found == sizes.end() ? std::nullopt : std::optional(found->second);
 }
 
-bool agrees(const NcclRow& row, std::string_view op, int ranks) {
+bool agrees(const NcclRow& row, std::optional<Count> element, std::string_view op, int ranks) {
   const double factor = bus_factor(op, ranks);
   const bool bandwidths = std::abs(row.algorithm_gb_per_s * factor - row.bus_gb_per_s) <= printed_step * (1 + factor);
-  const std::optional<Count> element = bytes_in_type(row.type);
   return bandwidths &&
          (!element || real(row.bytes) == real(row.elements) * real(*element) * (is_split_over_ranks(op) ? ranks : 1));
-}
-
-bool agrees(const NcclTable& table, std::string_view op, int ranks) {
-  return std::ranges::all_of(table.rows, [&](const NcclRow& row) { return agrees(row, op, ranks); });
 }
 
 // Whether the table's other columns look as that test prints them.
@@ -95,13 +91,16 @@ class Inference {
     throw InputError(fmt::format("{}:{}: {}", file_name_, line, cause));
   }
 
-  [[nodiscard]] std::vector<int> possible_ranks(std::string_view op) const {
-    std::vector<int> possible;
-    for (int ranks = setup_.gpus > 0 ? setup_.gpus : 2; ranks <= (setup_.gpus > 0 ? setup_.gpus : most_ranks);
-         ++ranks) {
-      if (agrees(table_.rows.back(), op, ranks) && agrees(table_, op, ranks)) possible.push_back(ranks);
+  // A row agrees with an unbroken range of counts, so each can only move the ends inwards.
+  [[nodiscard]] Range possible_ranks(std::string_view op) const {
+    int least = setup_.gpus > 0 ? setup_.gpus : 2;
+    int most = setup_.gpus > 0 ? setup_.gpus : most_ranks;
+    for (const NcclRow& row : table_.rows) {
+      const std::optional<Count> element = bytes_in_type(row.type);
+      while (least <= most && !agrees(row, element, op, least)) ++least;
+      while (least <= most && !agrees(row, element, op, most)) --most;
     }
-    return possible;
+    return {least, most + 1};
   }
 
   void infer_op() {
@@ -126,12 +125,12 @@ class Inference {
   }
 
   void infer_gpus() {
-    const std::vector<int> possible = possible_ranks(setup_.op);
+    const Range possible = possible_ranks(setup_.op);
     const int named = shape_ ? shape_->first * shape_->second : 0;
-    if (possible.size() != 1 && std::ranges::find(possible, named) == possible.end()) {
+    if (possible.size() != 1 && !possible.contains(named)) {
       refuse(table_.line, "the log lists no ranks, and its columns do not show how many there were; give --gpus");
     }
-    setup_.gpus = possible.size() == 1 ? possible.front() : named;
+    setup_.gpus = possible.size() == 1 ? static_cast<int>(possible.begin) : named;
     setup_.inferences.push_back(fmt::format("{} GPUs from {}", setup_.gpus,
                                             possible.size() == 1 ? "the bandwidth columns" : "the file's name"));
   }
@@ -144,7 +143,7 @@ class Inference {
         refuse(row.line,
                fmt::format("its size and time make {:.2f} GB/s, but its algbw is {}", rate, row.algorithm_gb_per_s));
       }
-      if (setup_.gpus > 1 && !agrees(row, setup_.op, setup_.gpus)) {
+      if (setup_.gpus > 1 && !agrees(row, bytes_in_type(row.type), setup_.op, setup_.gpus)) {
         refuse(row.line,
                fmt::format("its count and busbw are not those of {} on {} GPUs; {}", setup_.op, setup_.gpus,
                            table_.hosts.empty() ? "check --op and --gpus" : "is the list of ranks complete?"));

@@ -33,6 +33,8 @@ bool is_grouped_in_threes(std::string_view whole, char separator) {
 }
 
 std::optional<double> read_with(std::string_view cell, char decimal_mark) {
+  constexpr std::size_t longest = 200;
+  if (cell.size() > longest) return {};
   std::string text = with_plain_grouping(cell);
   if (text.starts_with('+')) text.erase(0, 1);
   const std::size_t point = std::min(text.find(decimal_mark), text.size());

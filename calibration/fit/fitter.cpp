@@ -53,7 +53,7 @@ Fitter::Fitter(Scenario scenario) : scenario_(std::move(scenario)) {
 bool Fitter::has_fitted(std::string_view table) const { return std::ranges::find(fitted_, table) != fitted_.end(); }
 
 void Fitter::note(const std::string& sentence) {
-  if (std::ranges::find(result_.notes, sentence) == result_.notes.end()) result_.notes.push_back(sentence);
+  if (noted_.insert(sentence).second) result_.notes.push_back(sentence);
 }
 
 void Fitter::refuse_if_absurd(const ProfileTable& table, const std::string& subject, const Residuals& residuals) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -121,6 +122,7 @@ class Fitter {
   Scenario scenario_;
   Calibration result_;
   std::vector<std::string> fitted_;
+  std::set<std::string> noted_;
 };
 
 }  // namespace seqplan

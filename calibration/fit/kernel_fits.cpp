@@ -6,6 +6,7 @@
 #include "calibration/fit/timed_rows.hpp"
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
+#include "model/base/text_limits.hpp"
 #include "model/scenario/load.hpp"
 #include "model/scenario/presets.hpp"
 
@@ -27,7 +28,7 @@ bool is_of_another_gpu(Fitter& fitter, const CsvRow& row) {
   }();
   const Gpu& own = fitter.scenario().gpu;
   if (own.preset.empty() || !row.has("device")) return false;
-  const std::string device = lower_case(row.text("device"));
+  const std::string device = lower_case(excerpt(row.text("device")));
   const bool is_preset = std::ranges::find(gpus, device, &Gpu::preset) != gpus.end();
   const bool is_known = std::ranges::any_of(gpus, [&](const Gpu& gpu) { return is_name_of(gpu, device); });
   if (is_preset ? device == own.preset : !is_known || is_name_of(own, device)) return false;
@@ -47,8 +48,8 @@ std::optional<std::string> kernel_in(Fitter& fitter, const CsvRow& row) {
   if (!row.has("kernel")) return fitter.scenario().kernel();
   std::string kernel = lower_case(row.text("kernel"));
   if (kernel == "fa2" || kernel == "fa3" || kernel == "fa4" || kernel == "cudnn") return kernel;
-  fitter.note(
-      fmt::format("Rows of the kernel \"{}\" are left out; a scenario can name fa2, fa3, fa4 or cudnn.", kernel));
+  fitter.note(fmt::format("Rows of the kernel \"{}\" are left out; a scenario can name fa2, fa3, fa4 or cudnn.",
+                          excerpt(kernel)));
   return {};
 }
 
@@ -60,7 +61,7 @@ struct Overlap {
 
 bool is_name_of(const Gpu& gpu, const std::string& device) {
   const auto words_of = [](const std::string& name) {
-    std::string plain = lower_case(name);
+    std::string plain = lower_case(excerpt(name));
     std::ranges::replace_if(plain, [](char letter) { return letter == '-' || letter == '_'; }, ' ');
     return split(plain, ' ');
   };

@@ -6,6 +6,7 @@
 #include "calibration/files/nccl_setup.hpp"
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
+#include "model/base/text_limits.hpp"
 
 namespace seqplan {
 namespace {
@@ -36,7 +37,7 @@ std::string op_in(const CsvRow& row) {
   throw InputError(
       fmt::format("{}: op: expected alltoall, sendrecv, all_gather, reduce_scatter, all_reduce or "
                   "pair_exchange, not \"{}\"",
-                  row.origin, row.text("op")));
+                  row.origin, excerpt(row.text("op"))));
 }
 
 Algorithm algorithm_for(const std::string& op) {
@@ -83,7 +84,8 @@ Pass pass_in(const CsvRow& row) {
   const std::string pass = lower_case(row.text("pass"));
   if (pass == "forward" || pass == "fwd") return Pass::forward;
   if (pass == "backward" || pass == "bwd") return Pass::backward;
-  throw InputError(fmt::format("{}: pass: expected forward or backward, not \"{}\"", row.origin, row.text("pass")));
+  throw InputError(
+      fmt::format("{}: pass: expected forward or backward, not \"{}\"", row.origin, excerpt(row.text("pass"))));
 }
 
 Dtype dtype_in(const CsvRow& row, Dtype otherwise) {
@@ -95,7 +97,7 @@ Dtype dtype_in(const CsvRow& row, Dtype otherwise) {
   if (name == "fp16" || name == "float16" || name == "half") return Dtype::fp16;
   if (name == "fp32" || name == "float32") return Dtype::fp32;
   throw InputError(
-      fmt::format("{}: dtype: expected bf16, fp16, fp32 or fp8, not \"{}\"", row.origin, row.text("dtype")));
+      fmt::format("{}: dtype: expected bf16, fp16, fp32 or fp8, not \"{}\"", row.origin, excerpt(row.text("dtype"))));
 }
 
 KernelSetting kernel_setting(Scenario scenario) {

@@ -9,23 +9,28 @@
 
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
+#include "model/base/text_limits.hpp"
 
 namespace seqplan {
 namespace {
 
 using Words = std::vector<std::string>;
 
-// In lower case, and without the escape codes that underline the header.
+constexpr Count largest_topology_mib = 8;
+constexpr Count most_gpus_in_node = 1024;
+constexpr int most_nvlinks = 1024;
+
+// Those that can be of GPUs, in lower case, and without the escape codes that underline the header.
 Words words_of(std::string line) {
   for (std::size_t at = line.find('['); at != std::string::npos; at = line.find('[', at + 1)) {
     const std::size_t end = line.find_first_not_of("0123456789;", at + 1);
-    if (end != std::string::npos && line[end] == 'm') line.replace(at, end + 1 - at, " ");
+    if (end != std::string::npos && line[end] == 'm') line.replace(at, end + 1 - at, end + 1 - at, ' ');
   }
   // Pasting from a web page leaves no-break spaces, whose bytes are not ASCII.
   std::ranges::replace_if(line, [](unsigned char letter) { return letter < ' ' || letter > '~'; }, ' ');
   std::istringstream stream(lower_case(line));
   Words words;
-  for (std::string word; stream >> word;) words.push_back(word);
+  for (std::string word; std::ssize(words) <= most_gpus_in_node && stream >> word;) words.push_back(word);
   return words;
 }
 
@@ -38,7 +43,10 @@ int number_after(std::string_view word, std::string_view prefix) {
 }
 
 bool is_gpu(const std::string& word) { return number_after(word, "gpu") >= 0; }
-int nvlinks_of(const std::string& cell) { return std::max(0, number_after(cell, "nv")); }
+int nvlinks_of(const std::string& cell) {
+  const int links = number_after(cell, "nv");
+  return links > 0 && links <= most_nvlinks ? links : 0;
+}
 bool crosses_sockets(const std::string& cell) { return cell == "sys" || cell == "soc"; }
 bool shares_switch(const std::string& cell) { return cell == "pix" || cell == "pxb"; }
 bool shares_socket(const std::string& cell) { return cell == "phb" || cell == "node"; }
@@ -46,8 +54,9 @@ bool shares_socket(const std::string& cell) { return cell == "phb" || cell == "n
 class Matrix {
  public:
   Matrix(std::string_view text, std::string file_name) : file_name_(std::move(file_name)) {
-    const std::vector<std::string> lines = split(text, '\n');
-    for (int line = 1; line <= std::ssize(lines); ++line) read(words_of(lines[line - 1]), line);
+    check_size(text, largest_topology_mib, file_name_);
+    const std::vector<std::string_view> lines = lines_of(text, file_name_);
+    for (int line = 1; line <= std::ssize(lines); ++line) read(words_of(std::string(lines[line - 1])), line);
     if (size_ == 0) refuse(1, "it has no header that starts with GPU0. Save the output of `nvidia-smi topo -m`");
     if (std::ssize(rows_) < size_) {
       refuse(static_cast<int>(lines.size()), fmt::format("the header names {} GPUs, but only {} have a row. The file "
@@ -70,7 +79,7 @@ class Matrix {
     for (int a = 0; a < size_; ++a) {
       for (int b = 0; b < a; ++b) {
         const auto [kept, dropped] = std::minmax({component[a], component[b]});
-        if (joined(cell(a, b))) std::ranges::replace(component, dropped, kept);
+        if (kept != dropped && joined(cell(a, b))) std::ranges::replace(component, dropped, kept);
       }
     }
     return component;
@@ -86,6 +95,7 @@ class Matrix {
     if (size_ == 0) {
       if (std::ranges::find(words, "x") != words.end()) refuse(line, "the header line above this row is missing");
       size_ = static_cast<int>(std::ranges::find_if_not(words, is_gpu) - words.begin());
+      refuse_if_over(size_, most_gpus_in_node, "GPUs", file_name_);
       return;
     }
     if (std::ssize(rows_) == size_) refuse(line, "there are more GPU rows than GPU columns. Give one node's table");
@@ -98,7 +108,7 @@ class Matrix {
     const std::string& word = cell(a, b);
     const bool known = nvlinks_of(word) > 0 || crosses_sockets(word) || shares_switch(word) || shares_socket(word);
     if (a == b ? word != "x" : !known) {
-      refuse(line_of(a), fmt::format("column GPU{} holds \"{}\"; expected {}", b, word,
+      refuse(line_of(a), fmt::format("column GPU{} holds \"{}\"; expected {}", b, excerpt(word),
                                      a == b ? "X" : "NV#, PIX, PXB, PHB, NODE or SYS"));
     }
     if (b < a && word != cell(b, a)) {

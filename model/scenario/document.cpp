@@ -10,6 +10,7 @@
 #include "model/base/error.hpp"
 #include "model/base/overloaded.hpp"
 #include "model/base/text.hpp"
+#include "model/base/text_limits.hpp"
 
 namespace seqplan {
 namespace {
@@ -19,13 +20,15 @@ struct Leaf {
   const toml::node* node = nullptr;
 };
 
-void collect(const toml::node& node, const std::string& key, std::vector<Leaf>& leaves) {
+void collect(const toml::node& node, const std::string& key, const std::string& source, std::vector<Leaf>& leaves) {
+  constexpr Count longest_key = 500;
+  refuse_if_over(std::ssize(key), longest_key, "characters in a key", source);
   if (!node.is_table()) {
     leaves.push_back({key, &node});
     return;
   }
   for (const auto& [name, child] : *node.as_table()) {
-    collect(child, fmt::format("{}{}{}", key, key.empty() ? "" : ".", name.str()), leaves);
+    collect(child, fmt::format("{}{}{}", key, key.empty() ? "" : ".", name.str()), source, leaves);
   }
 }
 
@@ -34,7 +37,7 @@ Value value_of(const toml::node& node, const std::string& source);
 // A source that is a file gets each entry's line added.
 Entries flatten(const toml::node& root, const std::string& key, const std::string& source, bool is_file) {
   std::vector<Leaf> leaves;
-  collect(root, key, leaves);
+  collect(root, key, source, leaves);
   std::ranges::stable_sort(leaves, {}, [](const Leaf& leaf) { return leaf.node->source().begin.line; });
   Entries entries;
   for (const Leaf& leaf : leaves) {
@@ -60,15 +63,13 @@ Value value_of(const toml::node& node, const std::string& source) {
   return {date.str()};
 }
 
-// toml++ limits the nesting of values but not of dotted keys, and it recurses over both.
-bool nests_too_deeply(std::string_view line) {
-  constexpr int most_dots = 200;
-  return std::ranges::count(line.substr(0, line.find('#')), '.') > most_dots;
-}
-
 std::string advice_on(std::string_view line) {
+  constexpr std::size_t longest = 200;
   const std::size_t equals = line.find('=');
-  if (equals == std::string_view::npos) return "";
+  if (equals == std::string_view::npos || line.size() > longest) return "";
+  for (const std::string_view curly : {"“", "”", "‘", "’"}) {
+    if (line.find(curly) != std::string_view::npos) return R"(. Quotes must be straight: ")";
+  }
   const std::string_view value = trimmed(line.substr(equals + 1, line.find('#') - equals - 1));
   if (value.empty() || value.find_first_of("\"'[{=") != std::string_view::npos || value.size() > 60) return "";
   try {
@@ -82,13 +83,12 @@ std::string advice_on(std::string_view line) {
 }  // namespace
 
 Entries parse_toml(std::string_view text, const std::string& file_name) {
-  const std::vector<std::string> lines = split(text, '\n');
-  if (const auto deep = std::ranges::find_if(lines, nests_too_deeply); deep != lines.end()) {
-    throw InputError(fmt::format("{}:{}: the keys nest too deeply", file_name, deep - lines.begin() + 1));
-  }
+  check_line_count(text, file_name);
+  check_toml_outline(text, file_name);
   try {
     return flatten(toml::parse(text), "", file_name, true);
   } catch (const toml::parse_error& error) {
+    const std::vector<std::string_view> lines = lines_of(text, file_name);
     const std::size_t line = std::clamp<std::size_t>(error.source().begin.line, 1, lines.size());
     throw InputError(fmt::format("{}:{}: not valid TOML: {}{}", file_name, line, error.description(),
                                  advice_on(trimmed(lines[line - 1]))));
@@ -103,13 +103,26 @@ Entries parse_assignment(std::string_view assignment) {
   }
   const std::string value(trimmed(assignment.substr(equals + 1)));
   Entries bare{{key, {value}, "--set"}};
-  if (nests_too_deeply(value)) return bare;
+  try {
+    check_toml_outline(value, key);
+  } catch (const InputError&) {
+    if (!value.starts_with('[') && !value.starts_with('{')) return bare;
+    throw;
+  }
   try {
     const toml::table table = toml::parse("value = " + value);
     return table.size() == 1 ? flatten(*table.get("value"), key, "--set", false) : bare;
   } catch (const toml::parse_error&) {
     return bare;
   }
+}
+
+void refuse_if_many(const std::vector<std::string>& mistakes) {
+  constexpr std::size_t most_shown = 50;
+  if (mistakes.size() < most_shown) return;
+  std::vector<std::string> shown = mistakes;
+  shown.emplace_back("there may be more mistakes after those");
+  throw InputError(shown);
 }
 
 const Entry* find(const Entries& entries, std::string_view key) {
@@ -124,16 +137,17 @@ std::string to_text(const Value& value) {
     for (std::size_t i = 0; i < std::min(items.size(), longest); ++i) texts.push_back(to_text(items[i]));
     return fmt::format("[{}]", fmt::join(texts, ", "));
   };
-  const std::string text = std::visit(Overloaded{[](const std::string& word) { return fmt::format("{:?}", word); },
+  const std::string text = std::visit(Overloaded{[](const std::string& word) { return to_toml_string(excerpt(word)); },
                                                  [](const Entries&) { return std::string("a table"); }, list_text,
                                                  [](auto scalar) { return fmt::format("{}", scalar); }},
                                       value.content);
-  return text.size() > longest ? fmt::format("{:.{}}...", text, longest) : text;
+  return excerpt(text);
 }
 
 std::string to_toml_string(std::string_view text) {
-  // A JSON string is a TOML string too.
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  // A JSON string is a TOML string too, but for DEL.
+  const std::string quoted = nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return fmt::format("{}", fmt::join(split(quoted, '\x7F'), R"(\u007F)"));
 }
 
 std::string to_bare_text(const Value& value) {

@@ -37,6 +37,9 @@ Entries parse_toml(std::string_view text, const std::string& file_name);
 // The argument of --set: KEY=VALUE, where VALUE is TOML or else a bare string.
 Entries parse_assignment(std::string_view assignment);
 
+// Throws them once there are so many that the file must be of another kind.
+void refuse_if_many(const std::vector<std::string>& mistakes);
+
 // The last entry with that key, or null.
 const Entry* find(const Entries& entries, std::string_view key);
 

@@ -27,7 +27,8 @@ class KeysOf {
     all_.push_back({name, reader.expects, fallback, help,
                     [table = table_, field, read = reader.read](Scenario& scenario, const Value& value) {
                       scenario.*table.*field = read(value);
-                    }});
+                    },
+                    reader.spellings});
   }
 
  private:
@@ -35,7 +36,7 @@ class KeysOf {
   Table Scenario::* table_;
 };
 
-Reader<std::string> preset(PresetKind kind) { return {"a preset's name", word(preset_names(kind)).read}; }
+Reader<std::string> preset(PresetKind kind) { return preset_name(preset_names(kind)); }
 Reader<std::string> kernel() { return word({"fa2", "fa3", "fa4", "cudnn"}); }
 
 Reader<std::optional<Dtype>> travelling_dtype(std::vector<std::pair<std::string, std::optional<Dtype>>> options) {
@@ -207,7 +208,8 @@ void add_internode(const KeysOf<Internode>& add) {
   using T = Internode;
   add("internode.nics_per_node", &T::nics_per_node, whole(1, 1024), absent("one for each GPU"),
       "Neighbouring GPUs share a NIC when there are fewer");
-  add("internode.bandwidth", &T::bandwidth, bandwidth(), absent("needed above one node"), "For each NIC");
+  add("internode.bandwidth", &T::bandwidth, nic_bandwidth(), absent("needed above one node"),
+      "For each NIC; 400G is 400 Gb/s");
   add("internode.latency", &T::latency, duration(), absent("fitted"), "Of an exchange, before the cost of each peer");
   add("internode.oversubscription", &T::oversubscription, number(1, 1000), is("1"),
       "A leaf switch's NIC bandwidth over its uplink bandwidth");
@@ -381,11 +383,6 @@ const std::vector<Key>& keys() {
     return all;
   }();
   return table;
-}
-
-const Key* key_named(std::string_view name) {
-  const auto found = std::ranges::find(keys(), name, &Key::name);
-  return found == keys().end() ? nullptr : &*found;
 }
 
 }  // namespace seqplan

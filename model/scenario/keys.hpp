@@ -1,4 +1,4 @@
-// The one table of scenario keys. The parser, its messages and the reference all read it.
+// The one table of scenario keys. The parser, its messages, the reference and the schema all read it.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,7 @@
 
 #include "model/scenario/document.hpp"
 #include "model/scenario/scenario.hpp"
+#include "model/scenario/spellings.hpp"
 
 namespace seqplan {
 
@@ -35,6 +36,7 @@ struct Key {
   Default fallback;
   std::string_view help;
   std::function<void(Scenario&, const Value&)> assign;  // throws BadValue
+  Spellings spellings;
 
   // A layout key may be "auto", and pins `plan` if it is given.
   [[nodiscard]] bool is_layout() const {
@@ -44,6 +46,9 @@ struct Key {
 };
 
 const std::vector<Key>& keys();
+
+// For a reader: "none", "from model.preset".
+std::string default_of(const Key& key);
 
 // Null if there is none.
 const Key* key_named(std::string_view name);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 
 #include "model/base/error.hpp"
@@ -10,6 +11,7 @@
 #include "model/base/text.hpp"
 #include "model/scenario/keys.hpp"
 #include "model/scenario/model_config.hpp"
+#include "model/scenario/names.hpp"
 #include "model/scenario/node_settings.hpp"
 #include "model/scenario/presets.hpp"
 #include "model/scenario/prices.hpp"
@@ -62,6 +64,7 @@ class Loader {
     describe_node();
     describe_workload();
     follow_peak();
+    note_decimal_memory();
     report(settle_price(scenario_));
     calibrate();
     report(job_conflicts(scenario_));
@@ -89,11 +92,12 @@ class Loader {
     if (format != nullptr && *format > scenario_format) {
       // Its keys may mean something else, so nothing more can be said about it.
       throw InputError(
-          fmt::format("{}: format: the scenario has format {}, and this seqplan reads up to {}; upgrade it",
+          fmt::format("{}: format: the scenario has format {}, and this seqplan reads up to {}; upgrade seqplan",
                       entry.origin, *format, scenario_format));
     }
     if (format == nullptr || *format < 1) {
-      complain(entry.origin, "format", fmt::format("expected {}, not {}", scenario_format, to_text(entry.value)));
+      complain(entry.origin, "format",
+               fmt::format("expected {}, without quotes, not {}", scenario_format, to_text(entry.value)));
     }
   }
 
@@ -110,11 +114,14 @@ class Loader {
   // Checks each of the user's entries, also one that a later entry overrides.
   void keep_valid(const Entries& user) {
     for (const Entry& entry : user) {
+      if (entry.key == "format") check_format(entry);
+    }
+    for (const Entry& entry : user) {
+      refuse_if_many(mistakes_);
+      if (entry.key == "format") continue;
       const Key* key = key_named(entry.key);
       scenario_.tiling.asked_for |= table_of(entry.key) == "tiling";
-      if (entry.key == "format") {
-        check_format(entry);
-      } else if (key == nullptr) {
+      if (key == nullptr) {
         complain_of_unknown(entry);
       } else if (key->is_layout() && lower_case(to_bare_text(entry.value)) == "auto") {
         std::erase_if(user_, [&](const Entry& earlier) { return earlier.key == entry.key; });
@@ -156,7 +163,11 @@ class Loader {
   Preset add_preset(PresetKind kind, std::string_view key) {
     const std::optional<Value> name = value_of(*key_named(key));
     if (!name) return {};
-    Preset preset = load_preset(kind, readers::word(preset_names(kind)).read(*name));
+    const std::string typed = to_bare_text(*name);
+    const std::string meant = presets_meant_by(typed, preset_names(kind)).at(0);
+    if (meant != as_name(typed))
+      scenario_.notes.push_back(fmt::format("{} {} is taken as {}.", key, to_text(*name), meant));
+    Preset preset = load_preset(kind, meant);
     presets_.insert(presets_.end(), preset.entries.begin(), preset.entries.end());
     return preset;
   }
@@ -172,7 +183,10 @@ class Loader {
 
   // Relative to the file that names it.
   [[nodiscard]] std::filesystem::path path_in(const Entry& entry) const {
-    return (entry.origin == "--set" ? "" : path_.parent_path()) / to_bare_text(entry.value);
+    const std::string typed = to_bare_text(entry.value);
+    if (const char* home = std::getenv("HOME"); home != nullptr && typed.starts_with("~/"))
+      return home + typed.substr(1);
+    return (entry.origin == "--set" ? "" : path_.parent_path()) / typed;
   }
 
   void add_model(bool is_step) {
@@ -263,6 +277,14 @@ class Loader {
     Gpu& gpu = scenario_.gpu;
     if (gpu.peak_fp8 && !scenario_.given.contains("gpu.peak_fp8"))
       gpu.peak_fp8 = *gpu.peak_fp8 * (gpu.peak / gpu_preset_.gpu.peak);
+  }
+
+  void note_decimal_memory() {
+    const Entry* memory = find(user_, "gpu.memory");
+    if (memory == nullptr || !lower_case(trimmed(to_bare_text(memory->value))).ends_with("gb")) return;
+    scenario_.notes.push_back(fmt::format(
+        "gpu.memory {} is {}, since a GB is 10^9 bytes. Most GPUs have about as many GiB as their name has GB.",
+        to_text(memory->value), to_text(scenario_.gpu.memory)));
   }
 
   void calibrate() {

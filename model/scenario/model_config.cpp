@@ -9,6 +9,7 @@
 
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
+#include "model/base/text_limits.hpp"
 #include "model/scenario/keys.hpp"
 #include "model/scenario/readers.hpp"
 
@@ -70,7 +71,7 @@ class ConfigReader {
     } else if (denoiser == "FluxTransformer2DModel") {
       read_flux();
     } else if (!denoiser.empty()) {
-      refuse(fmt::format("{} is not known; of diffusion transformers, Wan and FLUX are", denoiser));
+      refuse(fmt::format("{} is not known; of diffusion transformers, Wan and FLUX are", excerpt(denoiser)));
     } else {
       read_decoder();
     }
@@ -96,7 +97,7 @@ class ConfigReader {
 
   [[noreturn]] void refuse_field(const Json& value, std::string_view expected) const {
     const std::string shown = value.is_primitive() ? value.dump() : fmt::format("an {}", value.type_name());
-    throw InputError(fmt::format("{}: {}: expected {}, not {:.60}", file_name_, last_, expected, shown));
+    throw InputError(fmt::format("{}: {}: expected {}, not {}", file_name_, last_, expected, excerpt(shown)));
   }
 
   Count number(Names names, Count fallback = 0) {
@@ -301,7 +302,13 @@ class ConfigReader {
     std::vector<std::string> ignored;
     for (const auto& [name, value] : fields_.items()) {
       const bool may_matter = !is_known(type) || (has_any(shaping, name) && !has_any(shapeless, name));
-      if (!read_.contains(name) && !value.is_null() && !has_any(harmless, name) && may_matter) ignored.push_back(name);
+      if (!read_.contains(name) && !value.is_null() && !has_any(harmless, name) && may_matter)
+        ignored.push_back(excerpt(name));
+    }
+    constexpr Count most_named = 60;
+    if (const Count more = std::ssize(ignored) - most_named; more > 0) {
+      ignored.resize(most_named);
+      ignored.push_back(with_commas(more) + " more");
     }
     if (is_known(type)) {
       if (!ignored.empty())
@@ -327,14 +334,13 @@ class ConfigReader {
 }  // namespace
 
 ModelConfig parse_model_config(std::string_view text, const std::string& file_name) {
-  // Copying and comparing values recurses.
-  const auto limit_depth = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > 50) throw InputError(fmt::format("{}: its values nest too deeply", file_name));
-    return true;
-  };
+  constexpr Count largest_mib = 16;
+  constexpr Count most_values = 1'000'000;
+  check_size(text, largest_mib, file_name);
+  check_json_outline(text, most_values, file_name);
   Json root;
   try {
-    root = Json::parse(without_non_finite(text), limit_depth, true, true);
+    root = Json::parse(without_non_finite(text), nullptr, true, true);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     throw InputError(fmt::format("{}: not valid JSON: {:.200}", file_name, message.substr(message.find(' ') + 1)));

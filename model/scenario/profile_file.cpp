@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <optional>
 #include <stdexcept>
 
@@ -109,6 +110,17 @@ std::string fault_in_field(std::string_view kind, std::string_view field, const 
   return fmt::format("expected a number from {} to {}, not {}", figure->least, figure->most, to_text(value));
 }
 
+std::string as_toml_name(const std::string& name) {
+  std::vector<std::string> parts = split(name, '.');
+  for (std::string& part : parts) {
+    const bool is_bare = !part.empty() && std::ranges::all_of(part, [](unsigned char letter) {
+      return std::isalnum(letter) != 0 || letter == '-' || letter == '_';
+    });
+    if (!is_bare) part = to_toml_string(part);
+  }
+  return fmt::format("{}", fmt::join(parts, "."));
+}
+
 void check_profile_format(const Entries& entries, const std::string& file_name) {
   const Entry* format = find(entries, "format");
   if (format == nullptr || find(entries, "workload.kind") != nullptr) {
@@ -122,7 +134,7 @@ void check_profile_format(const Entries& entries, const std::string& file_name) 
     throw InputError(fmt::format("{}: format: expected a whole number, without quotes", format->origin));
   if (*version >= 1 && *version <= profile_format) return;
   throw InputError(
-      fmt::format("{}: format: the profile has format {}, and this seqplan reads 1 to {}; upgrade it, or "
+      fmt::format("{}: format: the profile has format {}, and this seqplan reads 1 to {}; upgrade seqplan, or "
                   "calibrate again",
                   format->origin, to_text(format->value), profile_format));
 }
@@ -156,6 +168,7 @@ ProfileTables parse_profile(std::string_view text, const std::string& file_name)
   check_profile_format(entries, file_name);
   std::vector<std::string> mistakes;
   for (const Entry& entry : entries) {
+    refuse_if_many(mistakes);
     if (entry.key == "format") continue;
     const std::vector<std::string> parts = split(entry.key, '.');
     std::string fault = fault_in_name(parts);
@@ -167,7 +180,7 @@ ProfileTables parse_profile(std::string_view text, const std::string& file_name)
 }
 
 std::string to_toml(const std::string& name, const ProfileTable& table) {
-  std::string text = fmt::format("\n[{}]\n", name);
+  std::string text = fmt::format("\n[{}]\n", as_toml_name(name));
   for (const auto& [field, word] : table.words) text += fmt::format("{} = {}\n", field, to_toml_string(word));
   const auto add = [&](const Figure& figure, int digits) {
     const auto found = table.figures.find(figure.name);

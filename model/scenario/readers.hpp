@@ -1,6 +1,7 @@
 // Turns a TOML value into a typed one, or says what would work instead.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <stdexcept>
 #include <string>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "model/scenario/document.hpp"
+#include "model/scenario/spellings.hpp"
 #include "model/workload/mask.hpp"
 
 namespace seqplan {
@@ -21,12 +23,16 @@ template <class T>
 struct Reader {
   std::string expects;  // for the reference: "true or false"
   std::function<T(const Value&)> read;
+  Spellings spellings;
 };
 
 namespace readers {
 
 constexpr Count most_tokens = Count{1} << 30;
 constexpr int most_layers = 10'000;
+
+// Throws BadValue.
+[[noreturn]] void refuse(const Value& value, std::string_view expects);
 
 Reader<bool> flag();
 Reader<std::string> text();
@@ -41,12 +47,14 @@ Reader<std::string> layer_pattern();       // "3LA" gives "LLLA"
 Reader<std::pair<int, int>> resolution();  // width and height
 Reader<Bytes> size(Count least);
 Reader<Bandwidth> bandwidth();
+Reader<Bandwidth> nic_bandwidth();  // also "400G", which is in bits
 Reader<FlopRate> flop_rate();
 Reader<Seconds> duration();
 Reader<double> power();  // in watts
 
-// One of `names`, spelled as there. Letter case does not matter, and '_' or ' ' may stand for '-'.
+// One of `names`, spelled as there. names.hpp says what else may be typed for it.
 Reader<std::string> word(std::vector<std::string> names);
+Reader<std::string> preset_name(const std::vector<std::string>& names);
 
 template <class T>
 Reader<T> choice(const std::vector<std::pair<std::string, T>>& options) {
@@ -54,9 +62,11 @@ Reader<T> choice(const std::vector<std::pair<std::string, T>>& options) {
   names.reserve(options.size());
   for (const auto& option : options) names.push_back(option.first);
   const Reader<std::string> name = word(names);
-  return {name.expects, [=](const Value& value) {
+  return {name.expects,
+          [=](const Value& value) {
             return std::ranges::find(options, name.read(value), &std::pair<std::string, T>::first)->second;
-          }};
+          },
+          name.spellings};
 }
 
 }  // namespace readers

@@ -1,0 +1,117 @@
+#include "model/scenario/names.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <utility>
+
+#include "model/base/text.hpp"
+#include "model/scenario/spellings.hpp"
+
+namespace seqplan {
+namespace {
+
+constexpr std::size_t longest_typed_name = 200;
+constexpr std::array<std::string_view, 6> forms{"dgx", "hgx", "pcie", "rtx", "sxm", "tpu"};
+constexpr std::array<std::string_view, 8> idle_words{"amd",  "geforce", "google",   "instinct",
+                                                     "meta", "nvidia",  "instruct", "diffusers"};
+constexpr auto long_dtypes = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"bfloat16", "bf16"}, {"float16", "fp16"}, {"float32", "fp32"}, {"float8", "fp8"}});
+
+bool is_form(std::string_view word) { return std::ranges::find(forms, word) != forms.end(); }
+bool has_digit(std::string_view word) { return word.find_first_of("0123456789") != std::string_view::npos; }
+
+std::string without_hyphens(std::string name) {
+  std::erase(name, '-');
+  return name;
+}
+
+// Each word of a preset's name, and whether it may be left out. The first that is no form says what the thing is.
+std::vector<std::pair<std::string, bool>> words_of_preset(const std::string& name) {
+  std::vector<std::pair<std::string, bool>> words;
+  bool named = false;
+  for (const std::string& word : split(name, '-')) {
+    words.emplace_back(word, is_form(word) || (named && has_digit(word)));
+    named |= !is_form(word);
+  }
+  return words;
+}
+
+bool shortens(const std::vector<std::string>& typed, const std::string& name) {
+  auto next = typed.begin();
+  for (const auto& [word, optional] : words_of_preset(name)) {
+    const bool is_typed = next != typed.end() && (*next == word || *next == word + "gb");
+    if (!is_typed && !optional) return false;
+    if (is_typed) ++next;
+  }
+  return next == typed.end();
+}
+
+}  // namespace
+
+std::string in_any_case(const std::vector<std::string>& words) {
+  std::vector<std::string> patterns;
+  for (const std::string& word : words) {
+    std::string& pattern = patterns.emplace_back();
+    for (const char letter : word) {
+      if (letter >= 'a' && letter <= 'z') {
+        pattern += {'[', letter, static_cast<char>(std::toupper(letter)), ']'};
+      } else if (letter == '-') {
+        pattern += "[-_ ]*";
+      } else {
+        pattern += letter == '.' ? "\\." : std::string(1, letter);
+      }
+    }
+  }
+  return fmt::format("({})", fmt::join(patterns, "|"));
+}
+
+std::string as_name(std::string_view typed) {
+  std::string name;
+  for (const char letter : lower_case(trimmed(typed).substr(0, longest_typed_name))) {
+    const bool separates = letter == '_' || letter == ' ' || letter == '-';
+    if (!separates || !name.ends_with('-')) name += separates ? '-' : letter;
+  }
+  return name;
+}
+
+bool is_choice(std::string_view typed, std::string_view name) {
+  const std::string letters = without_hyphens(as_name(typed));
+  return letters == without_hyphens(std::string(name)) ||
+         std::ranges::count(long_dtypes, std::pair<std::string_view, std::string_view>(letters, name)) > 0;
+}
+
+std::vector<std::string> presets_meant_by(std::string_view typed, const std::vector<std::string>& names) {
+  // A model hub puts the owner before a slash.
+  const std::string name = as_name(typed.substr(typed.rfind('/') + 1));
+  if (std::ranges::find(names, name) != names.end()) return {name};
+  std::vector<std::string> words = split(name, '-');
+  std::erase_if(words, [](const std::string& word) { return std::ranges::count(idle_words, word) > 0; });
+  std::vector<std::string> meant = names;
+  std::erase_if(meant, [&](const std::string& each) { return !shortens(words, each); });
+  return meant;
+}
+
+std::string choice_pattern(const std::vector<std::string>& names) {
+  std::vector<std::string> words = names;
+  for (const auto& [spelled_out, dtype] : long_dtypes) {
+    if (std::ranges::count(names, dtype) > 0) words.emplace_back(spelled_out);
+  }
+  if (std::ranges::count(names, "zigzag") > 0) words.emplace_back("zig-zag");
+  return in_any_case(words);
+}
+
+std::string preset_pattern(const std::vector<std::string>& names) {
+  std::vector<std::string> patterns;
+  for (const std::string& name : names) {
+    std::string& pattern = patterns.emplace_back();
+    for (const auto& [word, optional] : words_of_preset(name))
+      pattern += in_any_case({word + '-'}) + (optional ? "?" : "");
+  }
+  const std::string idle = in_any_case({idle_words.begin(), idle_words.end()});
+  return fmt::format("(.*/)?({0}[-_ ]+)*({1})([gG][bB])?{0}?", idle, fmt::join(patterns, "|"));
+}
+
+}  // namespace seqplan

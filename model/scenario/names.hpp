@@ -1,0 +1,24 @@
+// The names of choices and presets, as people type them.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace seqplan {
+
+// In lower case, with '-' for each run of spaces and '_'.
+std::string as_name(std::string_view typed);
+
+// Whether `typed` is the choice `name`, whatever its letter case and hyphens. "bfloat16" is bf16.
+bool is_choice(std::string_view typed, std::string_view name);
+
+// The presets that `typed` may mean: the one of that name, or else those that it shortens. It may add a maker, and
+// leave out sizes and forms. So "NVIDIA H100" shortens dgx-h100, but "GLM-4.5" is another model than glm-4.5-air.
+std::vector<std::string> presets_meant_by(std::string_view typed, const std::vector<std::string>& names);
+
+// For Spellings.
+std::string choice_pattern(const std::vector<std::string>& names);
+std::string preset_pattern(const std::vector<std::string>& names);
+
+}  // namespace seqplan
