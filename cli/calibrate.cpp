@@ -109,7 +109,7 @@ Answer calibrate_command(const Options& options, OutputFiles& files, std::ostrea
   // The scenario may already name the profile that is about to be made, so only the flag gives one to start from.
   Options effective = options;
   if (!options.calibration) effective.assignments.emplace_back(R"(cluster.calibration="")");
-  const Scenario scenario = load_scenario(effective.scenario, effective.assignments, LayoutIs::open);
+  const Scenario scenario = load_named(effective, effective.scenario, LayoutIs::open);
 
   Measurements measurements;
   for (const std::string& file : files_in(options.measurements)) {
@@ -132,7 +132,7 @@ Answer calibrate_command(const Options& options, OutputFiles& files, std::ostrea
     report.closing.push_back(fmt::format("Still uncalibrated: {}.", listed(calibration.uncalibrated, "and")));
   }
   report.closing.push_back(fmt::format("Wrote {0}. Use it with --calibration {0}", options.profile));
-  return {render(options.format, report)};
+  return answer_with(report, options, files);
 }
 
 }  // namespace seqplan

@@ -131,6 +131,7 @@ Example:
 }
 
 void add_commands(CLI::App& app, Options& options) {
+  app.require_subcommand(1);
   CLI::App& predict = *app.add_subcommand("predict", "Time, overlap and memory of one layout, and what limits it");
   add_scenario(predict, options);
   add_simulation(predict, options, "the timeline");
@@ -188,8 +189,16 @@ void refuse_unknown_command(const CLI::App& app, const std::string& word) {
                                guess ? fmt::format("; did you mean {}?", *guess) : ".", listed(names, "and")));
 }
 
-int answer(const std::string& command, const Options& options, std::ostream& out, std::ostream& errors) {
-  OutputFiles files;
+// Returns the command's name.
+std::string parse(CLI::App& app, std::vector<std::string> arguments, Options& options) {
+  if (!arguments.empty()) refuse_unknown_command(app, arguments.front());
+  std::ranges::reverse(arguments);  // as CLI11 takes them
+  app.parse(arguments);
+  if (options.calibration) options.assignments.push_back("cluster.calibration=" + to_toml_string(*options.calibration));
+  return app.get_subcommands().front()->get_name();
+}
+
+Answer answer_to(const std::string& command, const Options& options, OutputFiles& files, std::ostream& errors) {
   Answer result;
   if (command == "predict") result = predict_command(options, files);
   if (command == "plan") result = plan_command(options, files);
@@ -199,6 +208,12 @@ int answer(const std::string& command, const Options& options, std::ostream& out
   if (command == "validate") result = validate_command(options);
   if (command == "list") result = list_command(options);
   if (command == "init") result = init_command();
+  return result;
+}
+
+int answer(const std::string& command, const Options& options, std::ostream& out, std::ostream& errors) {
+  OutputFiles files;
+  Answer result = answer_to(command, options, files, errors);
   if (!(out << result.output << std::flush)) result.failures.emplace_back("cannot write to standard output");
   for (const std::string& failure : result.failures) errors << "seqplan: " << failure << '\n';
   if (!result.failures.empty()) return failed;
@@ -212,7 +227,6 @@ int run_command_line(std::vector<std::string> arguments, std::ostream& out, std:
   Options options{.colour = &out == &std::cout && isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr};
   CLI::App app("Predicts how to split long sequences over GPUs.", "seqplan");
   app.set_version_flag("--version", "seqplan " SEQPLAN_VERSION);
-  app.require_subcommand(1);
   add_commands(app, options);
   app.footer(overview);
   try {
@@ -220,12 +234,7 @@ int run_command_line(std::vector<std::string> arguments, std::ostream& out, std:
       errors << app.help();
       return bad_input;
     }
-    refuse_unknown_command(app, arguments.front());
-    std::ranges::reverse(arguments);  // as CLI11 takes them
-    app.parse(arguments);
-    if (options.calibration)
-      options.assignments.push_back("cluster.calibration=" + to_toml_string(*options.calibration));
-    return answer(app.get_subcommands().front()->get_name(), options, out, errors);
+    return answer(parse(app, std::move(arguments), options), options, out, errors);
   } catch (const CLI::ParseError& error) {
     return app.exit(error, out, errors) == 0 ? answered : bad_input;
   } catch (const InputError& error) {
@@ -237,6 +246,17 @@ int run_command_line(std::vector<std::string> arguments, std::ostream& out, std:
     errors << "seqplan: " << error.what() << '\n';
   }
   return failed;
+}
+
+Answer answer_command_line(std::vector<std::string> arguments, Options options, OutputFiles& files) {
+  CLI::App app;
+  add_commands(app, options);
+  std::ostream nowhere(nullptr);
+  try {
+    return answer_to(parse(app, std::move(arguments), options), options, files, nowhere);
+  } catch (const CLI::ParseError& error) {
+    throw InputError(error.what());
+  }
 }
 
 }  // namespace seqplan

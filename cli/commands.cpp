@@ -18,7 +18,7 @@ ScenarioLoader loader_of(const Options& options) {
 }
 
 Answer answer_with(const Report& report, const Options& options, OutputFiles& /*files*/) {
-  return {render(options.format, report)};
+  return {.output = render(options.format, report), .json = options.keeps_json ? render(Format::json, report) : ""};
 }
 
 }  // namespace seqplan

@@ -54,6 +54,7 @@ struct Options {
   // For a program that calls the commands itself.
   std::map<std::string, std::string> scenario_texts;  // in place of the files of these names
   bool keeps_page = false;                            // in the Answer
+  bool keeps_json = false;                            // likewise, beside the output
 
   [[nodiscard]] bool wants_page() const { return report || keeps_page; }
 };
@@ -62,6 +63,7 @@ struct Answer {
   std::string output;
   std::vector<std::string> failures;  // any makes the exit status 1, and keeps the files from being written
   std::string page;
+  std::string json;
 };
 
 // Files are only staged in `files`; the caller commits them once the answer is out.

@@ -14,17 +14,27 @@
 namespace seqplan {
 namespace {
 
-std::string find_program() {
-  const char* given = std::getenv("SEQPLAN_GPU");
+// Under Python the running program is the interpreter, so the PATH is searched too.
+std::vector<std::filesystem::path> places_of_program() {
+  if (const char* given = std::getenv("SEQPLAN_GPU")) return {given};
   std::error_code ignored;
-  const std::filesystem::path path =
-      given != nullptr ? given
-                       : std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("seqplan-gpu");
-  if (access(path.c_str(), X_OK) == 0) return path;
+  std::vector places{std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("seqplan-gpu")};
+  const char* folders = std::getenv("PATH");
+  for (const std::filesystem::path folder : split(folders == nullptr ? "" : folders, ':')) {
+    if (folder.is_absolute()) places.push_back(folder / "seqplan-gpu");
+  }
+  return places;
+}
+
+std::string find_program() {
+  const std::vector<std::filesystem::path> places = places_of_program();
+  for (const std::filesystem::path& place : places) {
+    if (access(place.c_str(), X_OK) == 0) return place;
+  }
   throw std::runtime_error(fmt::format(
-      "--device cuda needs {}, which is not there. scripts/run builds it where the CUDA Toolkit, NCCL and cuDNN are "
+      "--device cuda needs {}, which is not there{}. scripts/run builds it where the CUDA Toolkit, NCCL and cuDNN are "
       "installed; see docs/gpu.md",
-      path.string()));
+      places.front().string(), places.size() > 1 ? " or on the PATH" : ""));
 }
 
 // The driver says "NVIDIA A100-SXM4-80GB" where a preset says "A100 80GB".

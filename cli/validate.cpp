@@ -139,7 +139,8 @@ Answer validate_command(const Options& options) {
   report.json["rows"] = report.records;
   add_summary(report, all);
   report.json["notes"] = report.notes;
-  return {render(options.format, report)};
+  OutputFiles none;
+  return answer_with(report, options, none);
 }
 
 }  // namespace seqplan

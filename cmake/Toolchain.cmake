@@ -6,8 +6,8 @@ endif()
 # Designated initialisers leave members at their defaults on purpose.
 set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers)
 
-# GCC 12 sees faults inside std::string and std::variant that are not there.
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+# GCC sees faults inside std::string and std::variant that are not there.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND warnings -Wno-restrict -Wno-maybe-uninitialized)
 endif()
 

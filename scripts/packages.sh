@@ -49,3 +49,13 @@ build_programs() {
   [[ -f build/build.ninja ]] || cmake --preset release -DSEQPLAN_CUDA=OFF
   cmake --build build --target "${targets[@]}" | sed -u '/^ninja: no work to do/d; /Re-checking globbed/d'
 } >&2 </dev/null
+
+# Fills the virtualenv build-tools/ from python/tools.txt.
+install_python_tools() {
+  cmp -s python/tools.txt build-tools/tools.txt && return
+  local has_all='import ensurepip, os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")'
+  python3 -c "$has_all" 2>/dev/null || install_packages python3 python3-venv python3-dev
+  python3 -m venv --clear build-tools
+  build-tools/bin/pip install --quiet --disable-pip-version-check --no-compile --requirement python/tools.txt
+  cp python/tools.txt build-tools/
+} >&2

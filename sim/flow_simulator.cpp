@@ -1,5 +1,6 @@
 #include "sim/flow_simulator.hpp"
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <exception>
@@ -16,6 +17,8 @@
 // It needs the macros of the headers above.
 #include <simgrid/version.h>
 
+#include "model/base/watcher.hpp"
+
 namespace seqplan {
 namespace {
 
@@ -29,8 +32,13 @@ class HandlerGuard {
     for (std::size_t i = 0; i < signals.size(); ++i) sigaction(signals.at(i), nullptr, &saved_.at(i));
   }
 
+  // Writing back only what changed leaves alone a handler that another thread is setting.
   void restore() const {
-    for (std::size_t i = 0; i < signals.size(); ++i) sigaction(signals.at(i), &saved_.at(i), nullptr);
+    for (std::size_t i = 0; i < signals.size(); ++i) {
+      struct sigaction now{};
+      sigaction(signals.at(i), nullptr, &now);
+      if (now.sa_handler != saved_.at(i).sa_handler) sigaction(signals.at(i), &saved_.at(i), nullptr);
+    }
     std::set_terminate(terminate_);
   }
 
@@ -53,6 +61,11 @@ class GivenRouteZone : public routing::NetZoneImpl {
   void get_graph(const s_xbt_graph_t* /*graph*/, std::map<std::string, xbt_node_t, std::less<>>* /*nodes*/,
                  std::map<std::string, xbt_edge_t, std::less<>>* /*edges*/) override {}
 
+#if SIMGRID_VERSION < 40000
+  s4u::Host* add_host(const std::string& name, const std::vector<double>& speeds) { return create_host(name, speeds); }
+  s4u::Link* add_link(const std::string& name, const std::vector<double>& rates) { return create_link(name, rates); }
+#endif
+
   std::vector<s4u::Link*> links;
   const Flow* flow = nullptr;
 };
@@ -74,6 +87,7 @@ class FlowSimulator::Engine {
     // Logging comes first, since creating the engine and changing its settings both print.
     xbt_log_control_set("root.thres:critical");
     engine_ = std::make_unique<s4u::Engine>("seqplan");
+    handlers.restore();
     static std::once_flag once;
     std::call_once(once, [] {
       configure();
@@ -84,7 +98,6 @@ class FlowSimulator::Engine {
 #endif
     });
     build_platform(capacities);
-    handlers.restore();
     origin_ = s4u::Engine::get_clock();
     current = this;
   }
@@ -125,12 +138,15 @@ class FlowSimulator::Engine {
     // No flow moves more than the fastest link does within the horizon, so none passes 64 bits in this unit.
     const Bandwidth fastest = capacities.empty() ? Bandwidth(1) : std::ranges::max(capacities);
     unit_bytes_ = fastest.value() * unit_.value() * 0x1p-60;
+    // Before SimGrid 4 the first zone becomes the root. Since then the engine makes a root of its own.
+    const s4u::NetZone* root = SIMGRID_VERSION < 40000 ? nullptr : engine_->get_netzone_root();
     zone_ = new GivenRouteZone;  // the engine owns its zones
-    sender_ = zone_->create_host("sender", {1.0})->seal();
-    receiver_ = zone_->create_host("receiver", {1.0})->seal();
+    if (root != nullptr) zone_->set_parent(root->get_impl());
+    sender_ = zone_->add_host("sender", {1.0})->seal();
+    receiver_ = zone_->add_host("receiver", {1.0})->seal();
     for (const Bandwidth capacity : capacities) {
       const double rate = capacity.value() * unit_.value() / unit_bytes_;
-      zone_->links.push_back(zone_->create_link(std::to_string(zone_->links.size()), {rate})->seal());
+      zone_->links.push_back(zone_->add_link(std::to_string(zone_->links.size()), {rate})->seal());
     }
     zone_->seal();
   }
@@ -158,8 +174,10 @@ class FlowSimulator::Engine {
 
   // An exception must not unwind SimGrid, which cannot be destroyed with flows in flight.
   void guarded(const std::function<void()>& action) {
+    if (failure_) return;
     try {
-      if (!failure_) action();
+      stop_if_asked();
+      action();
     } catch (...) {
       failure_ = std::current_exception();
     }

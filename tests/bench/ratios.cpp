@@ -4,7 +4,11 @@
 
 #include <algorithm>
 #include <map>
+#include <simgrid/kernel/routing/NetZoneImpl.hpp>
 #include <simgrid/s4u.hpp>
+
+// It needs the macros of the headers above.
+#include <simgrid/version.h>
 
 #include "model/strategy/compose.hpp"
 #include "sim/event_engine.hpp"
@@ -44,32 +48,43 @@ Recording record(const Scenario& scenario) {
   return recording;
 }
 
+// SimGrid 4 builds a platform by other names.
+#if SIMGRID_VERSION < 40000
+s4u::NetZone* add_star(const s4u::Engine& /*engine*/) { return s4u::create_star_zone("cluster"); }
+s4u::Host* add_host(s4u::NetZone* zone, const std::string& name) { return zone->create_host(name, 1); }
+s4u::Link* add_link(s4u::NetZone* zone, const std::string& name, double rate) { return zone->create_link(name, rate); }
+#else
+s4u::NetZone* add_star(const s4u::Engine& engine) { return engine.get_netzone_root()->add_netzone_star("cluster"); }
+s4u::Host* add_host(s4u::NetZone* zone, const std::string& name) { return zone->add_host(name, 1); }
+s4u::Link* add_link(s4u::NetZone* zone, const std::string& name, double rate) { return zone->add_link(name, rate); }
+#endif
+
 // The least that SimGrid can do with those flows: no actors, timers, kernels or rendezvous. Each distinct route is an
 // endpoint of a star, and each wave starts once the last has drained, so that few flows are alive at once.
 void replay(const Recording& recording) {
   const s4u::Engine engine("replay");
-  s4u::NetZone* zone = s4u::create_star_zone("cluster");
+  s4u::NetZone* zone = add_star(engine);
   std::vector<const s4u::Link*> links;
   links.reserve(recording.capacities.size());
   for (const Bandwidth capacity : recording.capacities)
-    links.push_back(zone->create_link(std::to_string(links.size()), capacity.value())->seal());
-  s4u::Host* sink = zone->create_host("sink", 1)->seal();
+    links.push_back(add_link(zone, std::to_string(links.size()), capacity.value())->seal());
+  s4u::Host* sink = add_host(zone, "sink")->seal();
   std::map<std::vector<LinkId>, s4u::Host*> sources;
   std::vector<s4u::Host*> source_of_flow;
   for (const std::vector<Flow>& wave : recording.waves) {
     for (const Flow& flow : wave) {
       s4u::Host*& source = sources[flow.route.links];
       if (source == nullptr) {
-        source = zone->create_host(std::to_string(sources.size()), 1)->seal();
+        source = add_host(zone, std::to_string(sources.size()))->seal();
         std::vector<s4u::LinkInRoute> route;
         route.reserve(flow.route.links.size());
         for (const LinkId link : flow.route.links) route.emplace_back(links[link]);
-        zone->add_route(source->get_netpoint(), nullptr, nullptr, nullptr, route, false);
+        zone->get_impl()->add_route(source->get_netpoint(), nullptr, nullptr, nullptr, route, false);
       }
       source_of_flow.push_back(source);
     }
   }
-  zone->add_route(nullptr, sink->get_netpoint(), nullptr, nullptr, {}, false);
+  zone->get_impl()->add_route(nullptr, sink->get_netpoint(), nullptr, nullptr, {}, false);
   zone->seal();
 
   auto source = source_of_flow.begin();

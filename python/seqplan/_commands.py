@@ -1,0 +1,128 @@
+"""A function for each command. A keyword is the flag of that name, and `overrides` is `--set`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeAlias
+
+from seqplan import _toml
+from seqplan._request import File, Request, Scenario, Settings
+from seqplan._result import Result
+
+Engine: TypeAlias = Literal["auto", "analytical", "event"]
+Objective: TypeAlias = Literal["time", "cost"]
+
+
+def predict(
+    scenario: Scenario,
+    overrides: Settings | None = None,
+    *,
+    engine: Engine | None = None,
+    calibration: File | None = None,
+    explain: bool = False,
+    trace: File | None = None,
+) -> Result:
+    """The time, overlap and memory of one layout, and what limits it."""
+    request = Request("predict", overrides, engine=engine, calibration=calibration, explain=explain, trace=trace)
+    request.add_scenario(scenario)
+    return Result(request)
+
+
+def plan(
+    scenario: Scenario,
+    overrides: Settings | None = None,
+    *,
+    top: int | None = None,
+    objective: Objective | None = None,
+    max_time: float | str | None = None,
+    min_gpus: bool = False,
+    max_seq_len: bool = False,
+    engine: Engine | None = None,
+    calibration: File | None = None,
+) -> Result:
+    """The best layouts, in `plans`. A layout key that is given is pinned. `max_time` is seconds, or such as "2 min"."""
+    request = Request("plan", overrides, top=top, objective=objective, engine=engine, calibration=calibration)
+    request.add_flags(max_time=_time(max_time), min_gpus=min_gpus, max_seq_len=max_seq_len)
+    request.add_scenario(scenario)
+    return Result(request)
+
+
+def sweep(
+    scenario: Scenario,
+    vary: Settings,
+    overrides: Settings | None = None,
+    *,
+    plan: bool = False,
+    engine: Engine | None = None,
+    calibration: File | None = None,
+) -> Result:
+    """A prediction, or with `plan` the best layout, at each of the grid's `points`.
+
+    `vary` gives each key a list of values, or text as `--vary` takes it, such as "32k..1M".
+    """
+    request = Request("sweep", overrides, plan=plan, engine=engine, calibration=calibration)
+    for key, values in _toml.flattened(vary).items():
+        request.add_flags(vary=f"{key}={_axis(key, values)}")
+    request.add_scenario(scenario)
+    return Result(request)
+
+
+def compare(
+    scenarios: Iterable[Scenario] | Mapping[str, Scenario],
+    overrides: Settings | None = None,
+    *,
+    engine: Engine | None = None,
+    calibration: File | None = None,
+) -> Result:
+    """The best layout and the cost of each of the `options`. `scenarios` is a list, or a dict that names each."""
+    if isinstance(scenarios, str | os.PathLike):
+        raise TypeError("compare() takes a list of scenarios, or a dict that names each")
+    request = Request("compare", overrides, engine=engine, calibration=calibration)
+    if not isinstance(scenarios, Mapping):
+        scenarios = {f"option {number}": scenario for number, scenario in enumerate(scenarios, 1)}
+    for name, scenario in scenarios.items():
+        request.add_scenario(scenario, str(name))
+    return Result(request)
+
+
+def calibrate(
+    scenario: Scenario,
+    files: File | Iterable[File],
+    overrides: Settings | None = None,
+    *,
+    output: File,
+    calibration: File | None = None,
+    op: str | None = None,
+    gpus: int | None = None,
+    nodes: int | None = None,
+) -> Result:
+    """Fits a profile to nccl-tests logs, CSV tables or folders of them, and writes it to `output`."""
+    request = Request("calibrate", overrides, output=output, calibration=calibration, op=op, gpus=gpus, nodes=nodes)
+    request.add_scenario(scenario)
+    for file in [files] if isinstance(files, str | os.PathLike) else files:
+        request.add_file(file)
+    return Result(request)
+
+
+def validate(
+    scenario: Scenario,
+    runs: File,
+    overrides: Settings | None = None,
+    *,
+    engine: Engine | None = None,
+    calibration: File | None = None,
+) -> Result:
+    """Sets a prediction beside each measured run of a CSV table, in `rows` and in `summary`."""
+    request = Request("validate", overrides, engine=engine, calibration=calibration)
+    request.add_scenario(scenario)
+    request.add_file(runs)
+    return Result(request)
+
+
+def _time(time: float | str | None) -> str | None:
+    return time if time is None or isinstance(time, str) else f"{time} s"
+
+
+def _axis(key: str, values: Any) -> str:
+    if isinstance(values, str):
+        return values
+    return ",".join(_toml.literal(key, value) for value in (values if isinstance(values, Iterable) else [values]))

@@ -1,0 +1,62 @@
+"""Builds a command line, so that Python gets the program's own checks and messages."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from seqplan import _toml, _worker
+from seqplan._core import InputError
+
+File: TypeAlias = str | os.PathLike[str]
+Settings: TypeAlias = Mapping[str, Any]
+Scenario: TypeAlias = File | Settings
+
+
+class Request:
+    def __init__(self, command: str, overrides: Settings | None, **flags: object) -> None:
+        self.command = command
+        self._flags: list[str] = []
+        self._operands: list[str] = []
+        self._texts: dict[str, str] = {}
+        for key, value in _toml.flattened(overrides or {}).items():
+            self.add_flags(set=f"{key}={_toml.literal(key, value)}")
+        self.add_flags(**flags)
+
+    def add_flags(self, **flags: object) -> None:
+        for name, value in flags.items():
+            flag = "--" + name.replace("_", "-")
+            if value is True:
+                self._flags.append(flag)
+            elif value is not None and value is not False:
+                self._flags += [flag, os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)]
+
+    def add_file(self, path: File) -> None:
+        self._operands.append(os.fsdecode(path))
+
+    def add_scenario(self, scenario: Scenario, name: str = "scenario") -> None:
+        if isinstance(scenario, Mapping):
+            self._texts[name] = _toml.document(scenario)
+            self._operands.append(name)
+        elif isinstance(scenario, str | os.PathLike):
+            self.add_file(scenario)
+        else:
+            raise TypeError(f"a scenario is a path or a dict, not {type(scenario).__name__}")
+
+    def send(self, with_page: bool) -> list[str]:
+        """Returns the JSON, the text and the page."""
+        words = [self.command, *self._flags, "--", *self._operands]
+        for word in words:
+            if "\0" in word:
+                raise InputError(f"{word!r} holds a null character")
+        try:
+            outputs = _worker.run([os.fsencode(word) for word in words], self._texts, with_page)
+        except InputError as error:
+            raise InputError(self._without_line_numbers(str(error))) from None
+        return [output.decode(errors="replace") for output in outputs]
+
+    def _without_line_numbers(self, message: str) -> str:
+        """A dict has no lines."""
+        for name in self._texts:
+            message = re.sub(rf"({re.escape(name)}):\d+:", r"\1:", message)
+        return message

@@ -1,0 +1,49 @@
+"""Python's values as the scenario's parser reads them."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+from seqplan._core import InputError
+
+
+def flattened(settings: Mapping[str, Any], table: str = "") -> dict[str, Any]:
+    """With dotted keys. Of a nested and a dotted key that name the same thing, the later wins."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        name = f"{table}{key}"
+        flat |= flattened(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+    return flat
+
+
+def document(settings: Mapping[str, Any]) -> str:
+    """A key whose value is None is left out."""
+    given = {key: value for key, value in flattened(settings).items() if value is not None}
+    return "".join(f"{_quoted(key)} = {literal(key, value)}\n" for key, value in given.items())
+
+
+def literal(key: str, value: Any) -> str:
+    if hasattr(value, "tolist"):  # NumPy's and pandas' scalars and arrays
+        value = value.tolist()
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return str(int(value))
+    if isinstance(value, Real):
+        # pandas turns a column of counts into floats once one of them is missing.
+        number = float(value)
+        return str(int(number)) if number.is_integer() and abs(number) < 2**53 else repr(number)
+    if isinstance(value, str | os.PathLike):
+        return _quoted(os.fsdecode(value))
+    if isinstance(value, Iterable) and not isinstance(value, bytes | Mapping | set | frozenset):
+        return f"[{', '.join(literal(key, item) for item in value)}]"
+    raise InputError(f"{key}: expected a number, text, true or false, or a list, not {value!r}")
+
+
+def _quoted(text: str) -> str:
+    if re.search("[\ud800-\udfff]", text):
+        raise InputError(f"{text!a}: a scenario can hold only valid Unicode")
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")

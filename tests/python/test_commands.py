@@ -1,0 +1,152 @@
+import json
+import os
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import seqplan
+
+
+def test_predict_matches_hand_arithmetic(job):
+    assert seqplan.predict(job).time_s == pytest.approx(0.032)
+    # Each of two ranks sends half of its 2 MB of Q, K, V and O: 4 ms beside 16 ms of attention.
+    split = seqplan.predict(job, {"ulysses.degree": 2}, engine="event")
+    assert (split.engine, split.attention.forward.sent_bytes) == ("event", 4e6)
+    assert split.time_s == pytest.approx(0.020)
+
+
+def test_a_path_a_dict_and_the_command_line_agree(starter, program):
+    words = ["predict", starter, "--set", "ring.degree=4", "--engine", "analytical"]
+    for scenario in starter, str(starter), tomllib.loads(starter.read_text()):
+        result = seqplan.predict(scenario, {"ring": {"degree": 4}}, engine="analytical")
+        assert result == json.loads(program(*words, "--format", "json").stdout)
+        assert f"{result}\n" == program(*words).stdout
+
+
+def test_a_plans_settings_give_its_result_again(starter):
+    plans = seqplan.plan(starter, top=2, engine="analytical").plans
+    assert len(plans) == 2
+    assert seqplan.predict(starter, plans[1].settings, engine="analytical").time_s == plans[1].result.time_s
+
+
+def test_plan_takes_a_goal(job):
+    # A ring hides its hops here, so two GPUs take 16 ms and four take 8.
+    assert seqplan.plan(job, objective="cost", max_time=0.017).plans[0].result.time_s <= 0.017
+    assert seqplan.plan(job, min_gpus=True, max_time="17 ms").plans[0].result.gpus == 2
+    assert seqplan.plan(job, min_gpus=True).plans[0].result.gpus == 1
+
+
+def test_sweep_takes_lists_arrays_and_ranges(job):
+    for lengths in [2000, "4000"], np.array([2000, 4000]), range(2000, 4001, 2000), "2000..4000":
+        points = seqplan.sweep(job, {"workload.seq_len": lengths, "gpu.peak": ["1 TFLOP/s", "2 TFLOP/s"]}).points
+        assert sorted(point.result.time_s for point in points) == pytest.approx([0.004, 0.008, 0.016, 0.032])
+
+
+def test_sweep_keeps_a_list_as_one_value(job):
+    points = seqplan.sweep(job, {"mask.documents": [[2000, 2000], [1000, 3000]]}).points
+    assert [point.result.time_s for point in points] == pytest.approx([0.016, 0.020])
+
+
+def test_sweep_can_plan_each_point(job):
+    points = seqplan.sweep(job, {"cluster.gpus_per_node": [1, 2]}, plan=True).points
+    assert [point.result.time_s for point in points] == pytest.approx([0.032, 0.016])
+
+
+def test_compare_takes_a_list_or_names(job):
+    fast = job | {"gpu.peak": "2 TFLOP/s"}
+    for scenarios in [job, fast], {"slow": job, "fast, 2.5 / h": fast}:
+        options = seqplan.compare(scenarios, {"cluster.gpus_per_node": 1}).options
+        assert [option.result.time_s for option in options] == pytest.approx([0.032, 0.016])
+    assert [option.name for option in options] == ["slow", "fast, 2.5 / h"]
+
+
+def test_calibrate_recovers_a_links_rate(starter):
+    job = tomllib.loads(starter.read_text())
+    rows = [f"sendrecv,8,1,{2**power},{20 + 2**power / 150e3}" for power in range(10, 33, 2)]
+    Path("links.csv").write_text("\n".join(["op,gpus,nodes,bytes,time_us", *rows]))
+    result = seqplan.calibrate(job, "links.csv", output=Path("profile.toml"))
+    assert result.fits[0].figures.efficiency == pytest.approx(150 / 450, rel=0.03)
+    ring = seqplan.predict(job, {"ring.degree": 8, "workload.pass": "forward"}, calibration="profile.toml")
+    assert ring.hidden_comm_s + ring.exposed_comm_s == pytest.approx(ring.attention.forward.sent_bytes / 150e9, rel=0.1)
+
+
+def test_a_failed_calibration_leaves_the_profile(job):
+    Path("profile.toml").write_text("old")
+    with pytest.raises(seqplan.InputError, match=r"absent\.log"):
+        seqplan.calibrate(job, ["absent.log"], output="profile.toml")
+    assert Path("profile.toml").read_text() == "old"
+
+
+def test_validate_gives_each_rows_error(job):
+    Path("runs.csv").write_text("workload.seq_len,time_ms\n4000,40\n2000,8\n")
+    assert seqplan.validate(job, "runs.csv").to_dataframe()["time_error"].tolist() == pytest.approx([-0.2, 0])
+
+
+@pytest.mark.parametrize("length", [np.int32(2000), np.float64(2000), np.str_("2000"), np.array(2000), 2e3])
+def test_numpy_values(job, length):
+    settings = {"workload.seq_len": length, "mask.causal": np.False_}
+    assert seqplan.predict(job | settings).time_s == pytest.approx(0.008)
+    assert seqplan.predict(job, settings).time_s == pytest.approx(0.008)
+
+
+def test_none_takes_a_key_out_of_a_dict(job):
+    # Without `pass`, backward adds 2.5 times forward.
+    assert seqplan.predict(job | {"workload.pass": None}).time_s == pytest.approx(0.112)
+
+
+def test_text_arrives_whole(job):
+    name = 'a "b" \\ é \N{ROCKET} #1'
+    assert name in str(seqplan.predict(job | {"model.name": name}))
+    assert name in str(seqplan.predict(job, {"model.name": name}))
+
+
+@pytest.mark.parametrize("name", ["-dash.toml", "é a.toml", "plan", os.fsdecode(b"\xff.toml")])
+def test_odd_file_names(starter, name):
+    with pytest.raises(seqplan.InputError, match="No such file"):
+        seqplan.predict(name)
+    starter.rename(name)
+    assert seqplan.predict(name).gpus == 1
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"overrides": {"ring.degre": 2, "gpu.peak": 5}}, ["--set", "ring.degre=2", "--set", "gpu.peak=5"]),
+        ({"top": 0}, ["--top", "0"]),
+        ({"engine": "evnt"}, ["--engine", "evnt"]),
+    ],
+)
+def test_bad_input_has_the_command_lines_message(starter, program, keywords, words):
+    with pytest.raises(seqplan.InputError) as refusal:
+        seqplan.plan(starter, **keywords)
+    assert "".join(f"error: {line}\n" for line in str(refusal.value).splitlines()) == (
+        program("plan", starter, *words).stderr
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda job: seqplan.predict(job | {"ring.degre": 2}), r"^scenario: ring.degre: .*did you mean ring.degree"),
+        (lambda job: seqplan.predict(job | {"ring.degree": 2.5}), "ring.degree"),
+        (lambda job: seqplan.predict(job | {"ring.degree": float("nan")}), "ring.degree"),
+        (lambda job: seqplan.predict(job | {"ring.degree": object()}), "ring.degree: expected"),
+        (lambda job: seqplan.predict(job, {"ring.degree": None}), "ring.degree: expected"),
+        (lambda job: seqplan.predict(job | {"model.name": "\udcff"}), "valid Unicode"),
+        (lambda job: seqplan.predict("job.toml\0.bak"), "null character"),
+        (lambda job: seqplan.sweep(job, {}), "--vary"),
+        (lambda job: seqplan.sweep(job, {"ring.degree": []}), "ring.degree"),
+        (lambda job: seqplan.compare([job]), "two|2"),
+        (lambda job: seqplan.calibrate(job, [], output="profile.toml"), "FILE"),
+    ],
+)
+def test_bad_values_are_named(job, call, message):
+    with pytest.raises(seqplan.InputError, match=message):
+        call(job)
+
+
+def test_the_command_keeps_its_exit_statuses(program):
+    assert program("--version").stdout == f"seqplan {seqplan.__version__}\n"
+    assert program("predict", "absent.toml").returncode == 2
