@@ -21,6 +21,7 @@ ScenarioLoader loader_of(const Options& options) {
 
 Answer answer_with(const Report& report, const Options& options, OutputFiles& files) {
   Answer answer{render(options.format, report, {options.colour, options.columns})};
+  if (options.keeps_json) answer.json = render(Format::json, report);
   if (!options.wants_page()) return answer;
   std::string html = page::html_of(report, options.assignments);
   if (options.report) files.add(*options.report, html);

@@ -56,6 +56,7 @@ struct Options {
   // For a program that calls the commands itself.
   std::map<std::string, std::string> scenario_texts;  // in place of the files of these names
   bool keeps_page = false;                            // in the Answer
+  bool keeps_json = false;                            // likewise, beside the output
 
   [[nodiscard]] Goal goal() const { return {objective, max_time, top, exhaustive}; }
   [[nodiscard]] bool is_for_people() const { return format == Format::text || format == Format::markdown; }
@@ -66,6 +67,7 @@ struct Answer {
   std::string output;
   std::vector<std::string> failures;  // any makes the exit status 1, and keeps the files from being written
   std::string page;
+  std::string json;
 };
 
 // Files are only staged in `files`; the caller commits them once the answer is out.
