@@ -8,6 +8,7 @@
 #include "calibration/fit/fits.hpp"
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
+#include "model/base/watcher.hpp"
 
 namespace seqplan {
 namespace {
@@ -83,7 +84,12 @@ Validation validate(const std::vector<CsvRow>& rows, const ScenarioLoader& load,
     });
   }
   const Engine used = engine.value_or(all_small ? Engine::event : Engine::analytical);
-  for (CheckedRun& row : all.rows) keep_refusal(row, [&] { row.result = predict(row.scenario, used); });
+  const Progress progress("predicting the runs", std::ssize(all.rows));
+  for (CheckedRun& row : all.rows) {
+    stop_if_asked();
+    progress.reached(&row - all.rows.data());
+    keep_refusal(row, [&] { row.result = predict(row.scenario, used); });
+  }
   score_rows(all);
   score_groups(all);
   return all;

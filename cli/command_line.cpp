@@ -1,14 +1,16 @@
 #include "cli/command_line.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cstdlib>
 #include <iostream>
+#include <sstream>
 
 #include "cli/commands.hpp"
+#include "cli/report/plain_text.hpp"
+#include "cli/terminal/progress_line.hpp"
+#include "cli/terminal/terminal.hpp"
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
 #include "model/scenario/readers.hpp"
@@ -265,14 +267,16 @@ std::string parse(CLI::App& app, std::vector<std::string> arguments, Options& op
 }
 
 Answer answer_to(const std::string& command, const Options& options, OutputFiles& files, std::ostream& errors) {
+  check_outputs(options);
   Answer result;
+  ProgressLine progress(errors);
   if (command == "predict") result = predict_command(options, files);
   if (command == "plan") result = plan_command(options, files);
   if (command == "sweep") result = sweep_command(options, files);
   if (command == "compare") result = compare_command(options, files);
-  if (command == "run") result = run_command(options, files, errors);
-  if (command == "measure") result = measure_command(options, errors);
-  if (command == "calibrate") result = calibrate_command(options, files, errors);
+  if (command == "run") result = run_command(options, files, progress.log());
+  if (command == "measure") result = measure_command(options, progress.log());
+  if (command == "calibrate") result = calibrate_command(options, files, progress.log());
   if (command == "validate") result = validate_command(options, files);
   if (command == "list") result = list_command(options);
   if (command == "init") result = init_command();
@@ -283,7 +287,7 @@ int answer(const std::string& command, const Options& options, std::ostream& out
   OutputFiles files;
   Answer result = answer_to(command, options, files, errors);
   if (!(out << result.output << std::flush)) result.failures.emplace_back("cannot write to standard output");
-  for (const std::string& failure : result.failures) errors << "seqplan: " << failure << '\n';
+  for (const std::string& failure : result.failures) errors << "seqplan: " << printable(failure, "\n") << '\n';
   if (!result.failures.empty()) return failed;
   files.commit();
   return answered;
@@ -292,7 +296,8 @@ int answer(const std::string& command, const Options& options, std::ostream& out
 }  // namespace
 
 int run_command_line(std::vector<std::string> arguments, std::ostream& out, std::ostream& errors) {
-  Options options{.colour = &out == &std::cout && isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr};
+  const Terminal terminal = terminal_behind(out);
+  Options options{.colour = terminal.colour, .columns = terminal.columns};
   CLI::App app("Predicts how to split long sequences over GPUs.", "seqplan");
   app.set_version_flag("--version", "seqplan " SEQPLAN_VERSION);
   add_commands(app, options);
@@ -304,14 +309,17 @@ int run_command_line(std::vector<std::string> arguments, std::ostream& out, std:
     }
     return answer(parse(app, std::move(arguments), options), options, out, errors);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error, out, errors) == 0 ? answered : bad_input;
+    std::ostringstream complaint;
+    const int status = app.exit(error, out, complaint);
+    errors << printable(complaint.view(), "\n");
+    return status == 0 ? answered : bad_input;
   } catch (const InputError& error) {
-    for (const std::string& mistake : error.mistakes()) errors << "error: " << mistake << '\n';
+    for (const std::string& mistake : error.mistakes()) errors << "error: " << printable(mistake, "\n") << '\n';
     return bad_input;
   } catch (const std::bad_alloc&) {
     errors << "seqplan: out of memory\n";
   } catch (const std::exception& error) {
-    errors << "seqplan: " << error.what() << '\n';
+    errors << "seqplan: " << printable(error.what(), "\n") << '\n';
   }
   return failed;
 }

@@ -1,6 +1,9 @@
 #include "cli/commands.hpp"
 
+#include <algorithm>
+
 #include "cli/page/page.hpp"
+#include "model/base/error.hpp"
 
 namespace seqplan {
 
@@ -17,6 +20,22 @@ ScenarioLoader loader_of(const Options& options) {
   return [options](const std::vector<std::string>& more) {
     return load_named(options, options.scenario, LayoutIs::fixed, more);
   };
+}
+
+void check_outputs(const Options& options) {
+  std::vector<std::string> inputs = options.measurements;
+  inputs.insert(inputs.end(), options.other_scenarios.begin(), options.other_scenarios.end());
+  inputs.insert(inputs.end(), {options.scenario, options.calibration.value_or("")});
+  OutputFiles trial;
+  for (const std::optional<std::string>& output : {options.report, options.trace, options.schedule, options.picture}) {
+    std::error_code ignored;
+    // Opening a pipe would end its reader's wait.
+    if (!output || std::filesystem::is_other(*output, ignored)) continue;
+    if (std::ranges::any_of(
+            inputs, [&](const std::string& input) { return std::filesystem::equivalent(input, *output, ignored); }))
+      throw InputError(*output + ": cannot write it: it is one of this command's inputs");
+    trial.add(*output, "");
+  }
 }
 
 Answer answer_with(const Report& report, const Options& options, OutputFiles& files) {

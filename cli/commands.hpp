@@ -88,6 +88,9 @@ Scenario load_named(const Options& options, const std::string& name, LayoutIs la
                     const std::vector<std::string>& more = {});
 ScenarioLoader loader_of(const Options& options);
 
+// Throws InputError, before any long work, for an output file that cannot be written or that is one of the inputs.
+void check_outputs(const Options& options);
+
 // The report in the format that was asked for, and as a page if one was.
 Answer answer_with(const Report& report, const Options& options, OutputFiles& files);
 

@@ -10,6 +10,7 @@
 #include "backend/launch/launcher.hpp"
 #include "backend/launch/posix.hpp"
 #include "backend/micro_schedules.hpp"
+#include "model/base/leftovers.hpp"
 #include "model/scenario/scenario.hpp"
 
 namespace seqplan {
@@ -43,6 +44,7 @@ class GpuProgram {
   std::string program_;
   Launch launch_ = find_launch();
   TemporaryFolder folder_;
+  Leftover removed_on_signal_{folder_.path()};
   GpuInfo info_;
 };
 

@@ -72,7 +72,14 @@ Answer answer_with(const Options& options, const Scenario& scenario, const Whole
                    const RunResult& result, OutputFiles& files) {
   if (options.trace) files.add(*options.trace, perfetto_trace(schedule.programs, result.spans));
   if (options.schedule) stage_schedule(*options.schedule, scenario, files);
-  return {render(options.format, run_report(scenario, schedule.programs, ran_on, result)), result.failures};
+  Report report = run_report(scenario, schedule.programs, ran_on, result, options.wants_page());
+  report.closing = result.failures;
+  // A failure keeps the other files from being written, but the page is the account of it.
+  OutputFiles page_of_failure;
+  Answer answer = seqplan::answer_with(report, options, result.failures.empty() ? files : page_of_failure);
+  page_of_failure.commit();
+  answer.failures = result.failures;
+  return answer;
 }
 
 Answer run_on_threads(const Options& options, const Scenario& scenario, OutputFiles& files, std::ostream& progress) {
@@ -152,10 +159,10 @@ void stage_schedule(const std::string& path, const Scenario& scenario, OutputFil
 }
 
 Answer run_command(const Options& options, OutputFiles& files, std::ostream& progress) {
-  std::vector<std::string> assignments = options.assignments;
+  std::vector<std::string> assignments;
   // The prediction is of the kernel that runs.
   if (options.device == "cuda") assignments.emplace_back("software.kernel=cudnn");
-  const Scenario scenario = load_scenario(options.scenario, assignments, LayoutIs::fixed).in_costliest_layer();
+  const Scenario scenario = load_named(options, options.scenario, LayoutIs::fixed, assignments).in_costliest_layer();
   return (options.device == "cuda" ? run_on_gpus : run_on_threads)(options, scenario, files, progress);
 }
 

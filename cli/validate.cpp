@@ -5,6 +5,7 @@
 #include "calibration/files/measurements.hpp"
 #include "cli/commands.hpp"
 #include "cli/report/prediction.hpp"
+#include "cli/report/validation_charts.hpp"
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
 #include "model/scenario/load.hpp"
@@ -61,7 +62,7 @@ std::vector<std::string> outcome_cells(const CheckedRun& row) {
 
 Table rows_table(const Validation& all) {
   const auto settings = varying_settings(all);
-  Table table{.header = {"line"}};
+  Table table{.header = {"line"}, .title = "The runs"};
   for (const auto& [key, cells] : settings) table.header.push_back(key);
   for (const std::string_view name : {"measured", "predicted", "error", "in range", "peak", "predicted", "verdict"}) {
     if (name == "peak" && all.with_memory + all.with_verdict == 0) break;
@@ -69,8 +70,7 @@ Table rows_table(const Validation& all) {
     table.header.emplace_back(name);
   }
   for (std::size_t index = 0; index < all.rows.size(); ++index) {
-    const std::string& origin = all.rows[index].run.origin;
-    std::vector<std::string> cells{origin.substr(origin.rfind(':') + 1)};
+    std::vector<std::string> cells{line_number_of(all.rows[index])};
     for (const auto& [key, column] : settings) cells.push_back(column[index]);
     std::ranges::move(outcome_cells(all.rows[index]), std::back_inserter(cells));
     cells.resize(table.header.size());
@@ -113,6 +113,21 @@ void add_summary(Report& report, const Validation& all) {
   report.json["summary"] = summary;
 }
 
+std::string validation_answer(const Validation& all) {
+  if (all.timed > 0) {
+    return fmt::format(
+        "Half of the predicted times are within {} of the measured ones, and the likely range holds {} of {}.",
+        percent(all.time.median), all.in_range, counted(all.timed, "run"));
+  }
+  if (all.with_memory > 0)
+    return fmt::format("Half of the predicted memory peaks are within {} of the measured ones.",
+                       percent(all.memory.median));
+  if (all.with_verdict > 0)
+    return fmt::format("The prediction of whether it fits is right for {} of {}.", all.right_verdicts,
+                       counted(all.with_verdict, "run"));
+  return "No run has both a measurement and a prediction.";
+}
+
 }  // namespace
 
 Answer validate_command(const Options& options, OutputFiles& files) {
@@ -131,7 +146,8 @@ Answer validate_command(const Options& options, OutputFiles& files) {
   Report report{.json = {{"format", result_format}},
                 .title = fmt::format("{} against {}", options.scenario, file),
                 .tables = {rows_table(all)},
-                .notes = measurements.notes};
+                .notes = measurements.notes,
+                .answer = validation_answer(all)};
   for (const CheckedRun& row : all.rows) {
     report.records.push_back(row_json(row));
     if (!row.result) report.notes.push_back(row.error);
@@ -139,6 +155,11 @@ Answer validate_command(const Options& options, OutputFiles& files) {
   report.json["rows"] = report.records;
   add_summary(report, all);
   report.json["notes"] = report.notes;
+  if (options.wants_page()) {
+    report.headlines = headlines_of(all);
+    report.charts = charts_of(all);
+    report.assumptions = assumptions_of(all);
+  }
   return answer_with(report, options, files);
 }
 

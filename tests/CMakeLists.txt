@@ -35,6 +35,18 @@ if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   endforeach()
 endif()
 
+# These drive the program itself, which under the sanitizers would take minutes.
+find_package(Python3 COMPONENTS Interpreter)
+add_executable(seqplan-gallery pages/gallery.cpp)
+target_link_libraries(seqplan-gallery PRIVATE seqplan::cli)
+target_compile_options(seqplan-gallery PRIVATE -O0)
+if(Python3_FOUND AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  add_test(NAME pages COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/pages/pages_test.py
+                              $<TARGET_FILE:seqplan> $<TARGET_FILE:seqplan-gallery>)
+  add_test(NAME terminal COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/cli/terminal_test.py
+                                 $<TARGET_FILE:seqplan>)
+endif()
+
 # Run by scripts/bench, and never as a test.
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.cpp)
 add_executable(seqplan-bench ${benchmarks})

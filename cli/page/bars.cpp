@@ -45,10 +45,10 @@ std::vector<BarPart> parts_by_name(std::span<const Bar> bars) {
   return parts;
 }
 
-// The three parts of a time look the same in every chart.
+// Waiting, and what is unused, look the same in every chart.
 std::string_view colour_of_part(const std::string& name, const std::vector<BarPart>& parts) {
   if (name.starts_with("exposed")) return vermilion;
-  if (name.starts_with("idle")) return grey;
+  if (name.starts_with("idle") || name == "spare") return grey;
   return palette.at((std::ranges::find(parts, name, &BarPart::name) - parts.begin()) % palette.size());
 }
 
@@ -57,15 +57,14 @@ class BarsDrawing {
   BarsDrawing(Canvas& canvas, const Bars& bars)
       : canvas_(canvas), bars_(bars), parts_(parts_by_name(bars_shown(bars))) {
     double labels = 0;
-    double totals = 0;
     double high = bars.limit ? bars.limit->at : 0;
     for (const Bar& bar : bars_shown(bars)) {
       labels = std::max(labels, canvas.width_of(bar.label));
-      totals = std::max(totals, canvas.width_of(value_text(total_of(bar), bars.unit)));
+      totals_ = std::max(totals_, 1.15 * canvas.width_of(value_text(total_of(bar), bars.unit)) + 12);
       high = std::max(high, reach_of(bar));
     }
-    labels_above_ = labels > canvas.width() * (canvas.is_narrow() ? 0.2 : 0.36);
-    area_ = {labels_above_ ? 4 : labels + 12, bars.limit ? canvas.line_height() + 4 : 0, canvas.width() - totals - 16,
+    labels_above_ = labels + totals_ > canvas.width() * (canvas.is_narrow() ? 0.25 : 0.45);
+    area_ = {labels_above_ ? 0 : labels + totals_ + 10, bars.limit ? canvas.line_height() + 4 : 0, canvas.width() - 2,
              0};
     scale_ = Scale::from_zero(bars.unit, high, canvas.is_narrow() ? 4 : 7);
   }
@@ -91,17 +90,27 @@ class BarsDrawing {
   }
 
  private:
-  void draw_row(const Bar& bar) {
-    if (labels_above_) {
-      for (const std::string& line : canvas_.lines_of(bar.label, canvas_.width() - area_.left, 2)) {
-        canvas_.text({area_.left, area_.bottom + canvas_.line_height() / 2}, line, {.tooltip = bar.label});
-        area_.bottom += canvas_.line_height();
-      }
-      area_.bottom += 2;
+  // The total stands by the label. At the bar's end it would seem to be that of the whisker or the limit.
+  void write_label(const Bar& bar) {
+    const std::string total = value_text(total_of(bar), bars_.unit);
+    if (!labels_above_) {
+      const double middle = area_.bottom + bar_height / 2;
+      canvas_.text({area_.left - 10 - totals_, middle}, bar.label, {Anchor::end});
+      canvas_.text({area_.left - 10, middle}, total, {Anchor::end, "strong"});
+      return;
     }
+    canvas_.text({0, area_.bottom + canvas_.line_height() / 2}, total, {.classes = "strong"});
+    for (const std::string& line : canvas_.lines_of(bar.label, canvas_.width() - totals_, 3)) {
+      canvas_.text({totals_, area_.bottom + canvas_.line_height() / 2}, line, {.tooltip = bar.label});
+      area_.bottom += canvas_.line_height();
+    }
+    area_.bottom += 2;
+  }
+
+  void draw_row(const Bar& bar) {
+    write_label(bar);
     const double top = area_.bottom;
     const double middle = top + bar_height / 2;
-    if (!labels_above_) canvas_.text({area_.left - 10, middle}, bar.label, {Anchor::end});
     double from = 0;
     for (const BarPart& part : bar.parts) {
       if (length_of(part) == 0) continue;
@@ -113,7 +122,6 @@ class BarsDrawing {
       from += part.size;
     }
     if (bar.span) draw_whisker(*bar.span, middle);
-    draw_total(bar, middle);
     area_.bottom = top + bar_height + (labels_above_ ? 10 : 8);
   }
 
@@ -126,19 +134,10 @@ class BarsDrawing {
         fmt::format("likely {} to {}", value_text(span.first, bars_.unit), value_text(span.second, bars_.unit)));
   }
 
-  void draw_total(const Bar& bar, double y) {
-    const std::string text = value_text(total_of(bar), bars_.unit);
-    double x = scale_.x_in(area_, reach_of(bar)) + 7;
-    if (bars_.limit) {
-      const double limit = scale_.x_in(area_, bars_.limit->at);
-      if (limit > x - 4 && limit < x + canvas_.width_of(text) + 4) x = limit + 7;
-    }
-    canvas_.text({x, y}, text);
-  }
-
   Canvas& canvas_;
   const Bars& bars_;
   std::vector<BarPart> parts_;
+  double totals_ = 0;  // the width of their column
   bool labels_above_ = false;
   Box area_;
   Scale scale_;

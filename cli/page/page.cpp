@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "cli/page/charts.hpp"
 #include "cli/page/style.hpp"
@@ -22,12 +23,26 @@ constexpr std::string_view page_head = R"(<!DOCTYPE html>
 <link rel="icon" href="data:,">
 )";
 
-// Flags that end a line are set as code.
+// A line does not break between a number and its unit.
+std::string with_units_attached(std::string text) {
+  for (const std::string_view unit : {"s", "ms", "us", "ns", "MiB", "GiB", "TiB", "x"}) {
+    const std::string part = fmt::format(" {}", unit);
+    for (std::size_t at = text.find(part, 1); at != std::string::npos; at = text.find(part, at + 1)) {
+      const auto before = static_cast<unsigned char>(text[at - 1]);
+      const auto after = static_cast<unsigned char>(text[at + part.size()]);
+      if (std::isdigit(before) != 0 && std::isalpha(after) == 0) text.replace(at, 1, "\u00A0");
+    }
+  }
+  return text;
+}
+
+// Flags that end a line are set as code, and a line breaks between them sooner than at their hyphens.
 std::string sentence_html(std::string_view text) {
   text = trimmed(text);
   const std::size_t flags = text.starts_with("--") ? 0 : text.find(" --");
   if (flags == std::string_view::npos || text.ends_with('.')) return escaped(text);
-  return fmt::format("{} <code>{}</code>", escaped(text.substr(0, flags)), escaped(trimmed(text.substr(flags))));
+  return fmt::format("{} <code>{}</code>", escaped(text.substr(0, flags)),
+                     replaced(escaped(trimmed(text.substr(flags))), " --", "</code> <code>--"));
 }
 
 // The page has charts in place of the terminal's bars of blocks.
@@ -45,7 +60,8 @@ std::string table_html(const Table& table) {
   for (const std::vector<std::string>& row : table.rows) columns = std::max(columns, row.size());
   const auto row_html = [&](std::vector<std::string> row, std::size_t headings) {
     row.resize(columns);
-    std::string html = "<tr>";
+    const bool continues = table.header.empty() && columns > 1 && row.front().empty();
+    std::string html = continues ? R"(<tr class="continues">)" : "<tr>";
     for (std::size_t column = 0; column < columns; ++column)
       html += cell_html(column < headings ? "th" : "td", row[column], table.right_aligned.contains(column));
     return html + "</tr>\n";
@@ -67,8 +83,9 @@ std::string table_html(const Table& table) {
 
 std::string header_html(const std::string& answer, const std::vector<std::string>& title) {
   constexpr std::size_t longest_large = 200;
-  std::string html = fmt::format("<header>\n<p class=\"brand\">seqplan report</p>\n<h1 id=\"answer\"{}>{}</h1>\n",
-                                 answer.size() > longest_large ? R"( class="long")" : "", escaped(answer));
+  std::string html =
+      fmt::format("<header>\n<p class=\"brand\">seqplan report</p>\n<h1 id=\"answer\"{}>{}</h1>\n",
+                  answer.size() > longest_large ? R"( class="long")" : "", escaped(with_units_attached(answer)));
   for (const std::string& line : title) {
     if (line != answer) html += fmt::format("<p>{}</p>\n", escaped(line));
   }
@@ -123,8 +140,9 @@ std::string notes_html(const std::vector<std::string>& notes) {
 
 std::string html_of(const Report& report, const std::vector<std::string>& overrides) {
   const std::vector<std::string> title = split(report.title, '\n');
-  std::string html = fmt::format("{}<title>{} · seqplan</title>\n<style>{}</style>\n</head>\n<body>\n<main>\n",
-                                 page_head, escaped(title.front()), style_sheet);
+  std::string html = fmt::format("{}<title>{} · seqplan</title>\n<meta name=\"description\" content=\"{}\">\n",
+                                 page_head, escaped(title.front()), escaped(report.answer));
+  html += fmt::format("<style>{}</style>\n</head>\n<body>\n<main>\n", style_sheet);
   html += header_html(report.answer.empty() ? title.front() : report.answer, title);
   html += headlines_html(report.headlines) + findings_html(report.closing);
   for (const Chart& chart : report.charts) html += figure_of(chart);

@@ -59,7 +59,7 @@ class PlotDrawing {
 
   double draw() {
     const double bottom = draw_axes();
-    Labels labels(canvas_, area_);
+    Labels labels(canvas_, {area_.left + 2, area_.top, area_.right, area_.bottom});
     draw_marks(labels);
     if (plot_.diagonal) {
       canvas_.line({area_.left, area_.bottom}, {area_.right, area_.top}, "mark");
@@ -118,7 +118,7 @@ class PlotDrawing {
       const double y = y_.y_in(area_, tick.at);
       if (last - y < canvas_.line_height() - 0.01) continue;
       last = y;
-      canvas_.line({area_.left, y}, {area_.right, y}, "grid");
+      canvas_.line({area_.left, y}, {area_.right, y}, tick.at == 0 && plot_.y.categories.empty() ? "axis" : "grid");
       canvas_.text({names_, y}, canvas_.shortened(tick.label, names_), {Anchor::end, "muted", tick.label});
     }
     const double bottom = (plot_.x.categories.empty() ? draw_tick_labels : draw_category_labels)(canvas_, x_, area_);
@@ -149,7 +149,7 @@ class PlotDrawing {
     }
   }
 
-  // Each name has a row to itself. Its line stops short of the rows below, and a dot in its own row stands in line.
+  // Each name has a row to itself, where an arrow points down at its line.
   void name_mark(const std::string& name, Spot at) {
     const bool to_the_left = at.x > canvas_.width() / 2;
     const double room = (to_the_left ? at.x : canvas_.width() - at.x) - 8;
@@ -187,7 +187,7 @@ class PlotDrawing {
   }
 
   [[nodiscard]] std::vector<Heap> gather() const {
-    const double apart = is_detailed_ ? 3.5 : 5;
+    constexpr double apart = 6;
     std::vector<Heap> heaps;
     for (std::size_t series = 0; series < plot_.series.size(); ++series) {
       const auto first = std::ssize(heaps);
@@ -232,7 +232,7 @@ class PlotDrawing {
       const bool repeats = before != nullptr && before->series == heap.series && plot_.series[heap.series].joined &&
                            before->points.front()->label == point.label;
       before = &heap;
-      if (point.label.empty() || repeats) continue;
+      if (point.label.empty() || repeats || (!is_detailed_ && !point.highlighted)) continue;
       std::vector<std::string> lines = canvas_.lines_of(point.label, room, 2);
       if (heap.points.size() > 1) {
         const std::string others = fmt::format("and {} more", heap.points.size() - 1);

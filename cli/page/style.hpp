@@ -19,7 +19,7 @@ p { margin: 0 0 8px; }
 header p { color: var(--muted); font-size: 14px; margin: 0; }
 header .brand { color: var(--accent); font-weight: 600; }
 code { font: 13px/1.5 ui-monospace, Menlo, Consolas, monospace; background: #f1f3f5; padding: 1px 4px;
-  border-radius: 3px; }
+  border-radius: 3px; display: inline-block; margin: 1px 0; }
 section, figure { margin: 36px 0 0; }
 
 .headlines { display: grid; grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)); gap: 10px; margin: 24px 0 0; }
@@ -34,6 +34,7 @@ section, figure { margin: 36px 0 0; }
 figure > svg { display: block; width: 100%; height: auto; overflow: visible; }
 figure > svg.narrow { display: none; max-width: 460px; }
 figure > svg.drawing { max-width: 520px; }
+svg.drawing path { fill-opacity: .75; }
 figcaption, .aside { color: var(--muted); font-size: 13.5px; margin-top: 8px; }
 .legend { display: flex; flex-wrap: wrap; gap: 2px 16px; list-style: none; margin: 8px 0 0; padding: 0; font-size: 13px; }
 .legend li { display: flex; align-items: baseline; gap: 4px; }
@@ -69,13 +70,16 @@ th:last-child, td:last-child { padding-right: 0; }
 thead th { color: var(--muted); font-weight: 600; border-bottom-color: #8b949e; vertical-align: bottom;
   white-space: normal; overflow-wrap: normal; }
 .number { text-align: right; }
-.prose { white-space: normal; min-width: 12em; }
+.prose { white-space: normal; min-width: 15em; }
 .pairs th { color: var(--muted); }
 .pairs td:last-child { white-space: normal; width: 100%; min-width: 7em; }
 .groups { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(340px, 100%), 1fr)); gap: 24px 40px; }
 .groups > div { min-width: 0; }
 .groups > .broad { grid-column: 1 / -1; }
-.groups .pairs th { min-width: 10.5em; white-space: normal; }
+.groups .pairs th { min-width: 11.5em; }
+.groups .pairs th.prose { white-space: nowrap; }
+tr:has(+ .continues) > * { border-bottom: 0; padding-bottom: 0; }
+.continues > * { padding-top: 2px; }
 #notes ul { margin: 0; padding-left: 20px; font-size: 14px; }
 #notes li { margin-bottom: 4px; }
 footer { margin-top: 36px; padding-top: 10px; border-top: 1px solid var(--rule); color: var(--muted); font-size: 13px; }

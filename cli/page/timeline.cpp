@@ -64,7 +64,8 @@ void point_at_exposed(Canvas& canvas, const Lanes::Lane& lane, const Scale& scal
   constexpr double apart = 9;
   std::vector<const Lanes::Stretch*> exposed;
   for (const Lanes::Stretch& stretch : lane.stretches) {
-    if (stretch.kind == Lanes::Kind::exposed) exposed.push_back(&stretch);
+    const bool is_short = scale.x_in(box, stretch.end) - scale.x_in(box, stretch.start) < 3;
+    if (stretch.kind == Lanes::Kind::exposed && is_short) exposed.push_back(&stretch);
   }
   std::ranges::stable_sort(exposed, std::greater<>(),
                            [](const auto* stretch) { return stretch->end - stretch->start; });
@@ -113,7 +114,7 @@ Legend legend_of(const Lanes& lanes) {
   }
   if (occurs.back())
     legend.push_back(
-        {fmt::format(R"(<path d="{}" fill="{}"/>)", pointer_at(9, 2), vermilion), "exposed here, however briefly"});
+        {fmt::format(R"(<path d="{}" fill="{}"/>)", pointer_at(9, 2), vermilion), "a stretch of it too short to see"});
   return legend;
 }
 

@@ -6,6 +6,7 @@
 #include "cli/report/prediction.hpp"
 #include "cli/report/prediction_charts.hpp"
 #include "model/base/text.hpp"
+#include "model/scenario/keys.hpp"
 #include "model/workload/blocks.hpp"
 
 namespace seqplan {
@@ -123,7 +124,8 @@ Table source_assumptions(const Scenario& scenario) {
   std::erase(presets, "");
   std::vector<std::string> keys;
   for (const auto& [key, origin] : scenario.given) {
-    if (!key.ends_with(".preset")) keys.push_back(key);
+    const Key* known = key_named(key);
+    if (known != nullptr && !known->is_layout() && !key.ends_with(".preset")) keys.push_back(key);
   }
   Table table{.rows = {{"file", scenario.file}}, .title = "Scenario"};
   if (!presets.empty()) table.rows.push_back({"presets", listed(presets, "and")});

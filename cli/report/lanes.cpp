@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "cli/report/plain_text.hpp"
 #include "model/base/text.hpp"
 #include "sim/simulation.hpp"
 
@@ -123,7 +125,14 @@ std::string lanes_as_text(const Lanes& lanes, Terminal terminal) {
     text += '\n';
   }
   text += fmt::format("{:{}}0{:>{}}\n", "", indent, to_text(Seconds(end)), cells - 1);
-  return text + "  █ attention  ▒ other kernels  ░ mostly waiting  = hidden  X exposed  ! briefly\n";
+  std::string key;
+  for (const std::string_view entry :
+       {"█ attention", "▒ other kernels", "░ mostly waiting", "= hidden", "X exposed", "! briefly exposed"}) {
+    if (text.find(entry.substr(0, entry.find(' '))) == std::string::npos) continue;
+    if (columns_of(key) + columns_of(entry) + 2 > columns) text += std::exchange(key, "") + '\n';
+    key.append("  ").append(entry);
+  }
+  return text + key + '\n';
 }
 
 }  // namespace seqplan

@@ -87,6 +87,7 @@ std::vector<std::string> wrapped(std::string_view text, std::size_t columns) {
   for (const std::string& word : split(text, ' ')) {
     const std::size_t needed = columns_of(word);
     if (lines.empty() || (used + 1 + needed > columns && !word.empty())) {
+      if (!lines.empty()) lines.back().erase(lines.back().find_last_not_of(' ') + 1);
       lines.push_back(word);
       used = needed;
     } else {

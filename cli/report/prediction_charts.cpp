@@ -42,6 +42,11 @@ LayerTimeline layer_timeline(const Scenario& scenario, Engine engine) {
     append(scenario);
   }
   layer.lanes = builder.lanes();
+  // A tiling borrows the rings' channels.
+  for (Lanes::Lane& lane : layer.lanes.lanes) {
+    if (scenario.tiling.degree > 1 && lane.name == name_of(Stream::ring)) lane.name = "tiles";
+    if (scenario.tiling.degree > 1 && lane.name == name_of(Stream::outer_ring)) lane.name = "between nodes";
+  }
   return layer;
 }
 
@@ -66,12 +71,15 @@ Headline cost_headline(const Scenario& scenario, const Prediction& prediction) {
 Chart timeline_chart(const Scenario& scenario, Engine engine) {
   LayerTimeline layer = layer_timeline(scenario, engine);
   std::string caption = "On the GPU that computes longest. ";
-  if (layer.lanes.lanes.size() > 1) {
-    caption +=
-        fmt::format("Of the {}, it waits {} for communication; another {} of communication is hidden under kernels.",
-                    to_text(layer.time), to_text(layer.exposed), to_text(layer.hidden));
-  } else {
+  if (layer.lanes.lanes.size() < 2) {
     caption += "This layout's attention exchanges nothing.";
+  } else if (layer.exposed == Seconds()) {
+    caption += fmt::format("It takes {}, and all {} of its communication is hidden under kernels.", to_text(layer.time),
+                           to_text(layer.hidden));
+  } else {
+    caption +=
+        fmt::format("It takes {}. Of its communication, {} is exposed, with no kernel running, and {} is hidden.",
+                    to_text(layer.time), to_text(layer.exposed), to_text(layer.hidden));
   }
   if (scenario.workload.is_step())
     caption +=
@@ -135,6 +143,8 @@ std::vector<Headline> headlines_of(const Scenario& scenario, const Prediction& p
   constexpr std::array<std::string_view, 5> times{"Time of the layer's attention", "Time of a step",
                                                   "Time to the first token", "Time of each token", "Time of sampling"};
   const Memory& memory = prediction.memory;
+  const std::string gpus = "on " + counted(prediction.gpus, "GPU");
+  const std::string rate = with_commas(std::llround(std::min(prediction.tokens_per_s, 1e18)));
   std::vector<Headline> headlines{
       {std::string(times.at(static_cast<std::size_t>(scenario.workload.kind))), to_text(prediction.time()),
        fmt::format("likely {} to {}", to_text(prediction.range.start), to_text(prediction.range.end))},
@@ -143,8 +153,7 @@ std::vector<Headline> headlines_of(const Scenario& scenario, const Prediction& p
       {"Waiting for communication", percent(prediction.share_of(Resource::communication)),
        fmt::format("of the time; bound by {}", name_of(prediction.bound()))},
       {"Use of the peak (MFU)", percent(prediction.mfu),
-       fmt::format("{} tokens/s on {}", with_commas(std::llround(std::min(prediction.tokens_per_s, 1e18))),
-                   counted(prediction.gpus, "GPU"))}};
+       scenario.workload.kind == WorkloadKind::diffusion ? gpus : fmt::format("{} tokens/s {}", rate, gpus)}};
   if (prediction.cost) headlines.insert(headlines.begin() + 1, cost_headline(scenario, prediction));
   return headlines;
 }

@@ -17,6 +17,6 @@ struct RanOn {
 };
 
 Report run_report(const Scenario& scenario, const std::vector<Program>& programs, const RanOn& ran_on,
-                  const RunResult& result);
+                  const RunResult& result, bool for_page = false);
 
 }  // namespace seqplan

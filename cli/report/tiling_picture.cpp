@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "model/base/error.hpp"
 #include "model/base/text.hpp"
@@ -144,6 +145,20 @@ std::string coarse_panel(const Attention& attention, const tiling::Plan& plan) {
   for (const auto& [rank, path] : paths) {
     shapes += fmt::format("<path d=\"{}\" fill=\"#{:02x}\"><title>mostly GPU {}</title></path>\n", path,
                           fmt::join(colour_of(rank), ""), rank);
+  }
+  // A number goes on each patch of squares that is all one rank's.
+  constexpr Count patch = 4;
+  for (Count top = 0; top < squares_across; top += patch) {
+    for (Count left = 0; left < squares_across; left += patch) {
+      std::set<int> ranks;
+      for (Count index = 0; index < patch * patch; ++index) {
+        const auto& square = squares[(top + index / patch) * squares_across + left + index % patch];
+        if (!square.empty()) ranks.insert(rank_with_most(square));
+      }
+      if (ranks.size() != 1) continue;
+      shapes += fmt::format("<text x=\"{}\" y=\"{}\" font-size=\"20\" text-anchor=\"middle\">{}</text>\n",
+                            (real(left) + patch / 2.0) * size, (real(top) + patch / 2.0) * size + 7, *ranks.begin());
+    }
   }
   return shapes + SvgPanel::frame();
 }

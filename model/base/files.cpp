@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fstream>
 #include <system_error>
 
 #include "model/base/error.hpp"
+#include "model/base/leftovers.hpp"
 
 namespace seqplan {
 namespace {
@@ -46,8 +48,7 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
   return text;
 }
 
-void write(const fs::path& path, const fs::path& reported_as, std::string_view content) {
-  std::ofstream file(path, std::ios::binary);
+void write(std::ofstream file, const fs::path& reported_as, std::string_view content) {
   file << content;
   file.close();
   if (!file) refuse(reported_as, "write", last_system_error());
@@ -75,7 +76,11 @@ std::string read_text_file(const fs::path& path) {
 
 OutputFiles::~OutputFiles() {
   std::error_code ignored;
-  for (const Staged& file : staged_) fs::remove(file.temporary, ignored);
+  LeftoversLock leftovers;
+  for (const Staged& file : staged_) {
+    fs::remove(file.temporary, ignored);
+    leftovers.forget(file.temporary);
+  }
 }
 
 void OutputFiles::add(const fs::path& path, std::string_view content) {
@@ -83,20 +88,30 @@ void OutputFiles::add(const fs::path& path, std::string_view content) {
   if (fs::is_directory(path, error)) refuse(path, "write", "it is a folder");
   // A pipe or a device holds nothing to lose, and must not be replaced by a file.
   if (fs::is_other(path, error)) {
-    write(path, path, content);
+    write(std::ofstream(path, std::ios::binary), path, content);
     return;
   }
   const fs::path target = fs::weakly_canonical(path, error);
   if (error) refuse(path, "write", error.message());
+  if (std::ranges::find(staged_, target, &Staged::target) != staged_.end())
+    refuse(path, "write", "two outputs have that name");
   staged_.push_back({fmt::format("{}.{}.partial", target.string(), getpid()), target});
-  write(staged_.back().temporary, path, content);
+  std::ofstream file;
+  {
+    LeftoversLock leftovers;
+    leftovers.note(staged_.back().temporary);
+    file.open(staged_.back().temporary, std::ios::binary);
+  }
+  write(std::move(file), path, content);
 }
 
 void OutputFiles::commit() {
+  LeftoversLock leftovers;
   for (const Staged& file : staged_) {
     std::error_code error;
     fs::rename(file.temporary, file.target, error);
     if (error) refuse(file.target, "write", error.message());
+    leftovers.forget(file.temporary);
   }
   staged_.clear();
 }

@@ -1,0 +1,31 @@
+#include "model/base/leftovers.hpp"
+
+#include <set>
+
+namespace seqplan {
+
+struct LeftoversLock::Known {
+  std::mutex mutex;
+  std::set<std::filesystem::path> paths;
+};
+
+// Never destroyed, since a signal may come while the program exits.
+LeftoversLock::Known& LeftoversLock::known() {
+  static auto* const known = new Known;
+  return *known;
+}
+
+LeftoversLock::LeftoversLock() : known_(known()), lock_(known_.mutex) {}
+
+void LeftoversLock::note(const std::filesystem::path& path) { known_.paths.insert(path); }
+
+void LeftoversLock::forget(const std::filesystem::path& path) { known_.paths.erase(path); }
+
+void remove_leftovers_for_good() {
+  LeftoversLock::Known& known = LeftoversLock::known();
+  known.mutex.lock();
+  std::error_code ignored;
+  for (const std::filesystem::path& path : known.paths) std::filesystem::remove_all(path, ignored);
+}
+
+}  // namespace seqplan
