@@ -182,7 +182,7 @@ void add_planning_commands(CLI::App& app, Options& options) {
   add_engine(sweep, options);
   add_report(sweep, options);
   sweep.footer(R"(Examples:
-  seqplan sweep job.toml --vary workload.seq_len=32k..1M --vary ulysses.degree=1,8 --vary ring.degree=2,16 --format csv
+  seqplan sweep job.toml --vary workload.seq_len=32k..1M --vary "ulysses.degree,ring.degree=[16,1],[8,2],[1,16]"
   seqplan sweep job.toml --plan --vary "internode.bandwidth=100..400 Gb/s" --set cluster.gpus_per_node=2)");
 
   CLI::App& compare = *app.add_subcommand("compare", "Plan each option, and give its cost and its break-even price");

@@ -87,17 +87,20 @@ class SweepCharts {
             least > 0 && most >= span_for_logarithms * least};
   }
 
-  [[nodiscard]] std::string curve_name(const SweepPoint& point) const {
+  [[nodiscard]] std::string curve_name(const std::vector<const SweepPoint*>& curve) const {
+    const SweepPoint& point = *curve.front();
     if (others_.empty()) return sweep_.request.plans_each ? "the best layout" : degrees_of(point.layout->scenario);
-    return others_ == winners_.rival_axes && !sweep_.request.plans_each ? rival_name(sweep_, winners_, point)
-                                                                        : values_at(sweep_, point, others_);
+    const std::string name = rival_name(sweep_, winners_, point);
+    const bool keeps_name = std::ranges::all_of(
+        curve, [&](const SweepPoint* other) { return rival_name(sweep_, winners_, *other) == name; });
+    return others_ == winners_.rival_axes && keeps_name ? name : values_at(sweep_, point, others_);
   }
 
   [[nodiscard]] Plot plot(SweepMeasure measure) const {
     Plot plot{x_axis(), std::move(measure.axis)};
     std::vector<double> values;
     for (const auto& [curve, points] : curves_) {
-      Series& series = plot.series.emplace_back(Series{.name = curve_name(*points.front()), .joined = has_unit()});
+      Series& series = plot.series.emplace_back(Series{.name = curve_name(points), .joined = has_unit()});
       for (const SweepPoint* point : points) {
         values.push_back(measure.of(*point));
         ChartPoint& drawn = series.points.emplace_back(ChartPoint{x_of(*point), values.back()});
@@ -146,7 +149,7 @@ class SweepCharts {
     Plot plot{{"time", Unit::seconds}, {first.cost ? "cost" : "GPU-hours", first.cost ? Unit::money : Unit::plain}};
     bool differs = false;
     for (const auto& [curve, points] : curves_) {
-      Series& series = plot.series.emplace_back(Series{.name = curve_name(*points.front()), .joined = has_unit()});
+      Series& series = plot.series.emplace_back(Series{.name = curve_name(points), .joined = has_unit()});
       for (const SweepPoint* point : points) {
         const Prediction& result = point->layout->result;
         differs |= result.gpus != first.gpus ||

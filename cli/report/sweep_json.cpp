@@ -7,19 +7,26 @@
 namespace seqplan {
 namespace {
 
-// Counts of tokens are numbers, however they were typed.
-Json value_at(const Sweep& sweep, const SweepPoint& point, std::size_t index) {
-  const SweepAxis& axis = sweep.request.axes[index];
-  const std::string& typed = axis.values[point.at[index]];
-  if (axis.scale == SweepAxis::Scale::tokens) return std::llround(axis.numbers[point.at[index]]);
+Json as_set_reads(const std::string& typed) {
   const Entries parsed = parse_assignment("value=" + typed);
   return parsed.size() == 1 && parsed.front().key == "value" ? to_json(parsed)["value"] : Json(typed);
 }
 
+// Counts of tokens are numbers, however they were typed.
+Json value_at(const Sweep& sweep, const SweepPoint& point, std::size_t index) {
+  const SweepAxis& axis = sweep.request.axes[index];
+  return axis.scale == SweepAxis::Scale::tokens ? Json(std::llround(axis.numbers[point.at[index]]))
+                                                : as_set_reads(axis.values[point.at[index]]);
+}
+
 Json settings_at(const Sweep& sweep, const SweepPoint& point, bool with_layout) {
   Json settings = Json::object();
-  for (std::size_t axis = 0; axis < point.at.size(); ++axis)
-    settings[sweep.request.axes[axis].key] = value_at(sweep, point, axis);
+  for (std::size_t index = 0; index < point.at.size(); ++index) {
+    const SweepAxis& axis = sweep.request.axes[index];
+    const std::vector<std::string> values = axis.values_of_keys(point.at[index]);
+    for (std::size_t key = 0; key < values.size(); ++key)
+      settings[axis.keys[key]] = values.size() == 1 ? value_at(sweep, point, index) : as_set_reads(values[key]);
+  }
   if (with_layout) settings.update(to_json(point.layout->settings));
   return settings;
 }

@@ -51,8 +51,11 @@ Table sweep_table(const Sweep& sweep, const Winners& winners) {
   Table table{.title = "The points"};
   for (const std::size_t index : all_axes(sweep)) {
     const SweepAxis& axis = sweep.request.axes[index];
-    add_column(table, axis.key, axis.scale == SweepAxis::Scale::words ? Align::left : Align::right, points,
-               [&](const SweepPoint& point) { return axis.values[point.at[index]]; });
+    for (std::size_t key = 0; key < axis.keys.size(); ++key) {
+      add_column(table, axis.keys[key],
+                 axis.scale == SweepAxis::Scale::words && axis.keys.size() == 1 ? Align::left : Align::right, points,
+                 [&](const SweepPoint& point) { return axis.values_of_keys(point.at[index])[key]; });
+    }
   }
   if (planned) {
     add_layout_columns(table, layouts);
@@ -90,7 +93,8 @@ std::string reign_text(const Sweep& sweep, const Winners& winners, const Contest
   const std::size_t axis = *contest.axis;
   std::string who = reign.has_winner ? rival_name(sweep, winners, sweep.points[reign.first]) : "nothing that fits";
   // Its other degrees may change along the way.
-  if (reign.has_winner && who != rival_name(sweep, winners, sweep.points[reign.last])) who = values_at(sweep, sweep.points[reign.first], winners.rival_axes);
+  if (reign.has_winner && who != rival_name(sweep, winners, sweep.points[reign.last]))
+    who = values_at(sweep, sweep.points[reign.first], winners.rival_axes);
   std::string remark = reign.is_close() ? " (too close to call)" : "";
   if (reign.close_from && !reign.is_close() && index + 1 == contest.reigns.size())
     remark = fmt::format(" (too close to call from {})", typed_value(sweep, *reign.close_from, axis));
@@ -145,8 +149,8 @@ std::string overview_of(const Sweep& sweep) {
 }
 
 std::string best_text(const Sweep& sweep, const Winners& winners, const SweepPoint& best) {
-  const bool close =
-      winners.contests.size() == 1 && !winners.contests.front().axis && winners.contests.front().reigns.front().is_close();
+  const bool close = winners.contests.size() == 1 && !winners.contests.front().axis &&
+                     winners.contests.front().reigns.front().is_close();
   return fmt::format("the {} point is {}, in {}{}", superlative_of(sweep), values_at(sweep, best, all_axes(sweep)),
                      to_text(best.layout->result.time()), close ? ", though the next is too close to call" : "");
 }
@@ -256,10 +260,12 @@ std::string values_at(const Sweep& sweep, const SweepPoint& point, const std::ve
 }
 
 std::string rival_name(const Sweep& sweep, const Winners& winners, const SweepPoint& point) {
-  const bool by_degrees = std::ranges::all_of(winners.rival_axes, [&](std::size_t axis) {
-    const std::string& key = sweep.request.axes[axis].key;
+  const auto is_degree = [](const std::string& key) {
     return key.ends_with(".degree") || key == "parallel.tp" || key == "parallel.dp" || key == "parallel.pp" ||
            key == "parallel.cfg";
+  };
+  const bool by_degrees = std::ranges::all_of(winners.rival_axes, [&](std::size_t axis) {
+    return std::ranges::all_of(sweep.request.axes[axis].keys, is_degree);
   });
   return by_degrees && point.layout ? degrees_of(point.layout->scenario) : values_at(sweep, point, winners.rival_axes);
 }

@@ -157,14 +157,25 @@ void find_scale(SweepAxis& axis) {
 
 }  // namespace
 
-bool SweepAxis::is_layout() const { return key_named(key)->is_layout(); }
+bool SweepAxis::is_layout() const {
+  return std::ranges::all_of(keys, [](const std::string& each) { return key_named(each)->is_layout(); });
+}
+
+std::vector<std::string> SweepAxis::values_of_keys(std::size_t index) const {
+  const std::string& value = values[index];
+  const bool is_list = keys.size() > 1 && value.starts_with('[') && value.ends_with(']');
+  return is_list ? items_of(std::string_view(value).substr(1, value.size() - 2)) : std::vector{value};
+}
 
 SweepAxis parse_axis(std::string_view text) {
   const std::size_t equals = text.find('=');
   if (equals == std::string_view::npos)
     throw InputError(fmt::format("--vary {}: write it as KEY=A,B,C, such as workload.seq_len=32k..1M", text));
   SweepAxis axis{.key = std::string(trimmed(text.substr(0, equals)))};
-  if (key_named(axis.key) == nullptr) refuse_key(axis.key);
+  axis.keys = items_of(axis.key);
+  for (const std::string& key : axis.keys) {
+    if (key_named(key) == nullptr) refuse_key(key);
+  }
   try {
     for (const std::string& item : items_of(text.substr(equals + 1))) {
       if (item.empty()) throw BadValue("a value is missing; write them as A,B,C");
@@ -172,6 +183,9 @@ SweepAxis parse_axis(std::string_view text) {
       if (item.size() == 3 && item.starts_with('0') && item.find_first_not_of("0123456789") == std::string::npos)
         throw BadValue(fmt::format("commas separate the values, so {} stands alone; write 131072 or 128k", item));
       std::ranges::move(values_in(item), std::back_inserter(axis.values));
+      if (axis.values_of_keys(axis.values.size() - 1).size() != axis.keys.size())
+        throw BadValue(fmt::format("each value is a list of {} in brackets, one for each key, and {} is not",
+                                   axis.keys.size(), item));
       if (std::ssize(axis.values) > most_sweep_points)
         throw BadValue(fmt::format("it has over {} values", with_commas(most_sweep_points)));
     }

@@ -16,15 +16,19 @@ constexpr Count most_planned_sweep_points = 10'000;
 struct SweepAxis {
   enum class Scale : std::uint8_t { words, number, tokens, bandwidth, size, flop_rate, time };
 
-  std::string key;
-  std::vector<std::string> values;  // as --set takes them
+  std::string key;  // as it was typed, and so a list where several keys vary together
+  std::vector<std::string> keys;
+  std::vector<std::string> values;  // as --set takes them, or lists with one for each key
   Scale scale = Scale::words;
   std::vector<double> numbers;  // the values in their base unit, unless they are words
 
   [[nodiscard]] bool is_layout() const;
+  // For each of the keys, at that index into `values`.
+  [[nodiscard]] std::vector<std::string> values_of_keys(std::size_t index) const;
 };
 
 // KEY=A,B,C. An item may be a range: A..B doubles, and A..B+S steps. Commas inside brackets or quotes do not split.
+// KEY,OTHER=[A,X],[B,Y] varies keys together.
 // Throws InputError for an unknown key or a bad range, but leaves a bad value to its point.
 SweepAxis parse_axis(std::string_view text);
 

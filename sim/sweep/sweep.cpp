@@ -23,8 +23,10 @@ std::vector<SweepPoint> grid_of(const SweepRequest& request) {
   double count = 1;
   std::set<std::string> keys;
   for (const SweepAxis& axis : request.axes) {
-    if (!keys.insert(axis.key).second)
-      throw InputError(fmt::format("--vary: {}: it is varied twice; give all its values in one list", axis.key));
+    for (const std::string& key : axis.keys) {
+      if (!keys.insert(key).second)
+        throw InputError(fmt::format("--vary: {}: it is varied twice; give all its values in one list", key));
+    }
     count *= real(std::ssize(axis.values));
   }
   if (count > real(most)) {
@@ -127,9 +129,12 @@ void refuse_if_no_point_is_at_fault(const Sweep& all) {
 
 std::vector<std::string> Sweep::assignments_at(const SweepPoint& point) const {
   std::vector<std::string> assignments;
-  assignments.reserve(point.at.size());
-  for (std::size_t axis = 0; axis < point.at.size(); ++axis)
-    assignments.push_back(fmt::format("{}={}", request.axes[axis].key, request.axes[axis].values[point.at[axis]]));
+  for (std::size_t index = 0; index < point.at.size(); ++index) {
+    const SweepAxis& axis = request.axes[index];
+    std::ranges::transform(
+        axis.keys, axis.values_of_keys(point.at[index]), std::back_inserter(assignments),
+        [](const std::string& key, const std::string& value) { return fmt::format("{}={}", key, value); });
+  }
   return assignments;
 }
 

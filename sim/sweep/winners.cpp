@@ -68,7 +68,10 @@ class Judge {
     std::ranges::stable_sort(field, {}, score);
     const bool close = field.size() > 1 && score(field[1]) <= score(field[0]) * (1 + too_close_to_call);
     winning_.insert(field[0]);
-    return {.first = field[0], .last = field[0], .has_winner = true, .close_from = close ? std::optional(field[0]) : std::nullopt};
+    return {.first = field[0],
+            .last = field[0],
+            .has_winner = true,
+            .close_from = close ? std::optional(field[0]) : std::nullopt};
   }
 
   [[nodiscard]] bool same_winner(const Reign& a, const Reign& b) const {
@@ -122,7 +125,7 @@ class Judge {
       std::array<SweepPoint, 2> points;
       for_each_in_parallel(points.size(), [&](std::size_t index) {
         std::vector<std::string> assignments = sweep_.assignments_at(*rivals.at(index));
-        assignments[axis] = fmt::format("{}={:.0f}", along.key, middle);
+        assignments.push_back(fmt::format("{}={:.0f}", along.key, middle));
         points.at(index) = sweep_.evaluate(assignments);
       });
       if (!points[0].acceptable && !points[1].acceptable) return {};

@@ -34,19 +34,20 @@ TEST_CASE("a range doubles or steps, and lists and ranges mix") {
 }
 
 TEST_CASE("a bad --vary says what is wrong") {
-  for (const auto& [text, cause] :
-       std::vector<std::pair<std::string, std::string>>{{"ring.degree", "KEY=A,B,C"},
-                                                        {"ring.degre=1,2", "did you mean ring.degree?"},
-                                                        {"seq_len=1,2", "did you mean workload.seq_len?"},
-                                                        {"ring.degree=1,,2", "missing"},
-                                                        {"ring.degree=8..2", "ends below its start"},
-                                                        {"ring.degree=0..8", "start above 0"},
-                                                        {"ring.degree=1..8+0", "step above 0"},
-                                                        {"ring.degree=1..", "is not like"},
-                                                        {"ring.degree=1...8", "is not like"},
-                                                        {"workload.seq_len=131,072", "commas separate"},
-                                                        {"internode.bandwidth=100 Gb/s..1 TB/s", "one unit"},
-                                                        {"workload.seq_len=1..1e300+1", "over 100,000"}}) {
+  for (const auto& [text, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"ring.degree", "KEY=A,B,C"},
+           {"ring.degre=1,2", "did you mean ring.degree?"},
+           {"seq_len=1,2", "did you mean workload.seq_len?"},
+           {"ring.degree=1,,2", "missing"},
+           {"ring.degree,ulysses.degree=[1,2],4", "a list of 2 in brackets"},
+           {"ring.degree=8..2", "ends below its start"},
+           {"ring.degree=0..8", "start above 0"},
+           {"ring.degree=1..8+0", "step above 0"},
+           {"ring.degree=1..", "is not like"},
+           {"ring.degree=1...8", "is not like"},
+           {"workload.seq_len=131,072", "commas separate"},
+           {"internode.bandwidth=100 Gb/s..1 TB/s", "one unit"},
+           {"workload.seq_len=1..1e300+1", "over 100,000"}}) {
     CHECK(refusal_by([&, typed = text] { parse_axis(typed); }) == Mentions{cause});
   }
   CHECK(refusal_by([] { swept({}, {"workload.batch=1..400+1", "workload.seq_len=1..400+1"}); }) ==
@@ -64,6 +65,13 @@ TEST_CASE("each point is its own prediction, and an illegal one has its reason")
   // Even where all are illegal; but a mistake that the varied keys have no part in is the scenario's.
   CHECK(swept({"software.preset=deepspeed"}, {"ring.degree=2,4"}).points.back().error == Mentions{"has no ring"});
   CHECK(refusal_by([] { swept({"gpu.memory=lots"}, {"ring.degree=2,4"}); }) == Mentions{"gpu.memory"});
+}
+
+TEST_CASE("keys can vary together") {
+  const Sweep all = swept({}, {"ulysses.degree,ring.degree=[4,1],[1, 2]"});
+  REQUIRE(all.points.size() == 2);
+  CHECK(all.assignments_at(all.points[1]) == Settings{"ulysses.degree=1", "ring.degree=2"});
+  CHECK(all.points[0].layout->result.gpus == 4);
 }
 
 TEST_CASE("the winner changes at the length that hand arithmetic gives") {
