@@ -52,7 +52,7 @@ std::vector<Settings> every_option(int ulysses, int ring, int heads) {
     all = times(all, "ring.layout", {"zigzag", "contiguous", "striped"});
     all = times(all, "ring.exchange", {"p2p", "all-gather", "pass-q"});
     all = times(all, "ring.inner", one_to(ring - 1));
-    all = times(all, "ring.heads_per_gather", {"1", std::to_string(heads)});
+    all = times(all, "ring.heads_per_gather", one_to(heads / ulysses));
   }
   return ulysses > 1 && ring > 1 ? times(all, "parallel.placement", {"ulysses-first", "ring-first"}) : all;
 }
@@ -66,7 +66,7 @@ double best_by_brute_force(const Settings& settings) {
       for (const Settings& layout : every_option(ulysses, ring, open.model.heads)) {
         Scenario scenario = open;
         for (const std::string& setting : layout) assign(scenario, parse_assignment(setting));
-        const bool repeats = scenario.ring.heads_per_gather == 1 && scenario.ring.exchange != RingExchange::all_gather;
+        const bool repeats = scenario.ring.heads_per_gather > 1 && scenario.ring.exchange != RingExchange::all_gather;
         if (repeats || !layout_conflicts(scenario).empty()) continue;
         const Prediction result = predict(scenario, Engine::analytical);
         if (result.memory.fits()) best = std::min(best, result.time().value());
