@@ -68,7 +68,7 @@ class LongestPath {
     TaskRef last_ready;
   };
 
-  // Makes the rank's next task ready, or times it. False if it has to wait for a peer.
+  // Times the rank's next task, or makes it ready if it is an exchange. False if it has to wait for a peer.
   bool step(int rank) {
     const std::vector<Task>& tasks = ranks_.all()[rank].tasks;
     std::vector<Timing>& timed = timeline_[rank].tasks;
@@ -104,7 +104,7 @@ class LongestPath {
     return true;
   }
 
-  // The same for all members of a collective. They would all find the same, so the first to find it tells the others.
+  // As await(), for every member of a collective. The first member to find who is last notes that for the others.
   bool await_all(Start& start, const Task& task) {
     auto& [group, last] = last_members_[index_of(task.stream)][task.round];
     if (!last || group != task.group) {

@@ -4,6 +4,8 @@
 #include <optional>
 #include <tuple>
 
+#include "model/base/watcher.hpp"
+
 namespace seqplan {
 namespace {
 
@@ -114,6 +116,7 @@ Breakdown breakdown_of(const PricedRanks& ranks, const Timeline& timeline) {
   Breakdown longest;
   Seconds on_links;
   for (std::size_t rank = 0; rank < timeline.size(); ++rank) {
+    stop_if_asked();
     const Breakdown each = of_rank(ranks.all()[rank], timeline[rank], time);
     // Of ranks that compute equally long, the one beside the slowest link tells the most.
     const Seconds margin = time * rounding;

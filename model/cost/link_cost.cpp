@@ -147,11 +147,12 @@ CurvesUsed LinkCosts::curves_used() const {
 }
 
 Flow LinkCosts::flow(int from, const Transfer& transfer, int communicator_size) {
-  Route route = network_.route(from, transfer.peer);
-  const LinkCurve& link = curve(route.tier, Algorithm::send_receive);
+  Flow flow{network_.route(from, transfer.peer)};
+  const LinkCurve& link = curve(flow.route.tier, Algorithm::send_receive);
   const double bytes = real(transfer.bytes.value());
-  return {std::move(route), latency_of(link, 1),
-          bytes * inflation(link, bytes, 1, transfer.messages, communicator_size)};
+  flow.latency = latency_of(link, 1);
+  flow.bytes = bytes * inflation(link, bytes, 1, transfer.messages, communicator_size);
+  return flow;
 }
 
 bool LinkCosts::sends_directly(Algorithm collective, Group group) const {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/base/watcher.hpp"
+
 namespace seqplan {
 
 int width_of(Role role, const Attention& attention) {
@@ -30,12 +32,8 @@ View ProgramBuilder::part(const View& view, int index, int parts) const {
 }
 
 View ProgramBuilder::buffer(Role role, Dtype dtype, Heads heads, Tokens tokens, int head_groups) {
-  program_.buffers.push_back({.role = role,
-                              .dtype = role == Role::lse ? Dtype::fp32 : dtype,
-                              .width = width_of(role, attention_),
-                              .heads = std::move(heads),
-                              .tokens = std::move(tokens),
-                              .head_groups = head_groups});
+  program_.buffers.emplace_back(role, role == Role::lse ? Dtype::fp32 : dtype, width_of(role, attention_),
+                                std::move(heads), std::move(tokens), head_groups);
   latest_uses_.push_back(-1);
   lifetimes_.emplace_back();
   return program_.whole(static_cast<BufferId>(program_.buffers.size() - 1));
@@ -60,7 +58,7 @@ void ProgramBuilder::hold(const View& view) {
 }
 
 void ProgramBuilder::launch(std::string_view name, Action kernel) {
-  program_.operations.push_back({std::move(kernel), name, pass_, Stream::compute});
+  program_.operations.emplace_back(std::move(kernel), name, pass_, Stream::compute);
   add_waits();
 }
 
@@ -76,7 +74,7 @@ View ProgramBuilder::converted(const View& view, Dtype dtype) {
 void ProgramBuilder::post(std::string_view name, Stream channel, Exchange exchange) {
   exchange.round = rounds_.at(index_of(channel))++;
   if (exchange.sends.empty() && exchange.receives.empty()) return;
-  program_.operations.push_back({std::move(exchange), name, pass_, channel});
+  program_.operations.emplace_back(std::move(exchange), name, pass_, channel);
   add_waits();
 }
 
@@ -110,7 +108,7 @@ Program ProgramBuilder::finish() && {
 StreamClock ProgramBuilder::hazards_of(const Action& action, const StreamClock& ended) const {
   StreamClock hazards;
   for_each_access(action, [&](const Access& access) {
-    if (ended.covers(lifetimes_[access.view.buffer].last_use)) return;
+    if (latest_uses_[access.view.buffer] < 0 || ended.covers(lifetimes_[access.view.buffer].last_use)) return;
     for (int index = latest_uses_[access.view.buffer]; index >= 0; index = uses_[index].earlier) {
       const Use& use = uses_[index];
       int& hazard = hazards[index_of(use.channel)];
@@ -123,6 +121,7 @@ StreamClock ProgramBuilder::hazards_of(const Action& action, const StreamClock& 
 
 void ProgramBuilder::add_waits() {
   const int index = static_cast<int>(program_.operations.size()) - 1;
+  if (index % 4096 == 4095) stop_if_asked();
   Operation& operation = program_.operations.back();
   const Stream stream = operation.stream;
   StreamClock clock = stream_clocks_[index_of(stream)];

@@ -47,8 +47,9 @@ struct Lifetime {
     if (first_use < 0) {
       first_use = operation;
       ended_before = ended;
+    } else {
+      ended_before.restrict_to(ended);
     }
-    ended_before.restrict_to(ended);
     last_use[index_of(stream)] = operation;
   }
 };

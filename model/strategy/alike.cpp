@@ -55,7 +55,7 @@ bool positions_are_alike(const Attention& attention, const Sharding& sharding) {
     return false;
   if (attention.text_tokens().size() % positions != 0) return false;
   // The padding has to stay within one row of each stripe, or within a small part of one chunk.
-  const Count rows = sharding.new_tokens(0).size();
+  const Count rows = sharding.new_rows();
   if (sharding.layout() == RingLayout::striped) return sharding.padding() < positions && rows > 2;
   return sharding.padding() * 4 < rows;
 }

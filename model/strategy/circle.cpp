@@ -88,9 +88,8 @@ class TravellingGradients {
   }
 
   Block receive(Exchange& hop, int start, int sender) {
-    const Heads heads = program_.heads(circle_.labels.front());
-    const Tokens tokens = circle_.tokens(start);
-    Block sum{program_.buffer(Role::dk, wire_, heads, tokens), program_.buffer(Role::dv, wire_, heads, tokens)};
+    const View dk = program_.buffer(Role::dk, wire_, program_.heads(circle_.labels.front()), circle_.tokens(start));
+    Block sum{dk, program_.buffer_like(dk, Role::dv, wire_)};
     add_messages(hop.receives, sum, circle_.group.rank(sender));
     return sum;
   }

@@ -55,13 +55,15 @@ Qkv backward(ProgramBuilder& program, const Ring& ring, const Saved& saved, cons
 
   std::vector<View> dk;
   std::vector<View> dv;
+  dk.reserve(shares.size());
+  dv.reserve(shares.size());
   for (const KvShare& share : shares) {
     dk.push_back(share.gradients.k);
     dv.push_back(share.gradients.v);
   }
   return {program.converted(dq.total(), program.attention().dtype),
-          program.copy("sum", dk, program.buffer_like(own[0], Role::dk)),
-          program.copy("sum", dv, program.buffer_like(own[1], Role::dv))};
+          program.copy("sum", std::move(dk), program.buffer_like(own[0], Role::dk)),
+          program.copy("sum", std::move(dv), program.buffer_like(own[1], Role::dv))};
 }
 
 }  // namespace

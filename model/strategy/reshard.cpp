@@ -31,8 +31,8 @@ Heads Resharder::own_heads(const Heads& all) const {
 
 // Cached rows come before these, and text rows after.
 Range Resharder::new_rows(Role role) const {
-  const Count cached = has_kv_heads(role) ? sharding.cached(position()).size() : 0;
-  return {cached, cached + sharding.new_tokens(position()).size()};
+  const Count cached = has_kv_heads(role) ? sharding.cached_rows() : 0;
+  return {cached, cached + sharding.new_rows()};
 }
 
 Home Resharder::new_home(Role role) const {
@@ -54,6 +54,7 @@ void Resharder::send(Transfers& waiting, bool is_last) const {
 std::vector<Inbound> Resharder::start_scatter(const std::vector<Scattered>& tensors) const {
   const Dtype dtype = program.attention().dtype;
   std::vector<Inbound> inbound;
+  inbound.reserve(tensors.size());
   Transfers waiting;
   for (const auto& [home, heads] : tensors) {
     const Role role = program.role(home.tokens);

@@ -3,10 +3,17 @@
 namespace seqplan {
 namespace {
 
-// `run`, with padding in place of the positions from `end` on.
-Tokens cut_at(TokenRun run, Count end) {
+// Appends `run`, with padding in place of the positions from `end` on.
+void append_cut_at(Tokens& tokens, TokenRun run, Count end) {
   const Count real_rows = run.indices_in({0, end}).size();
-  return {{run.first, real_rows, run.stride}, TokenRun::padding(run.count - real_rows)};
+  tokens.append({run.first, real_rows, run.stride});
+  if (real_rows < run.count) tokens.append(TokenRun::padding(run.count - real_rows));
+}
+
+Tokens cut_at(TokenRun run, Count end) {
+  Tokens tokens;
+  append_cut_at(tokens, run, end);
+  return tokens;
 }
 
 }  // namespace
@@ -34,12 +41,12 @@ Tokens Sharding::cached(int position) const {
 }
 
 Tokens Sharding::new_tokens(int position) const {
-  const Count rows = padded_length_ / positions_;
+  const Count rows = new_rows();
   if (layout_ == RingLayout::striped) return cut_at({new_.begin + position, rows, positions_}, new_.end);
   if (layout_ == RingLayout::contiguous) return cut_at({new_.begin + position * rows, rows}, new_.end);
   const Count chunk = rows / 2;
   Tokens tokens = cut_at({new_.begin + position * chunk, chunk}, new_.end);
-  tokens.append(cut_at({new_.begin + (2 * positions_ - 1 - position) * chunk, chunk}, new_.end));
+  append_cut_at(tokens, {new_.begin + (2 * positions_ - 1 - position) * chunk, chunk}, new_.end);
   return tokens;
 }
 

@@ -14,6 +14,9 @@ class Sharding {
   [[nodiscard]] int positions() const { return positions_; }
   [[nodiscard]] Count padding() const { return padded_length_ - new_.size(); }
 
+  [[nodiscard]] Count cached_rows() const { return ceil_div(cached_.size(), positions_); }
+  [[nodiscard]] Count new_rows() const { return padded_length_ / positions_; }
+
   [[nodiscard]] Tokens cached(int position) const;
   [[nodiscard]] Tokens new_tokens(int position) const;
   [[nodiscard]] Tokens text(int position) const;

@@ -182,12 +182,13 @@ Count Tile::pairs() const {
 }
 
 std::vector<Tile> lower(const Mask& mask, const Tokens& queries, const Tokens& keys) {
-  const Tiles found = tiles_of_runs(mask, queries, keys);
-  std::vector<Tile> tiles(found.begin(), found.end());
+  const Tiles tiles = tiles_of_runs(mask, queries, keys);
   if (tiles.size() > 1) {
-    if (const Tile all = hull(tiles); all.pairs() == count_pairs(tiles)) tiles = {all};
+    Count pairs = 0;
+    for (const Tile& tile : tiles) pairs += tile.pairs();
+    if (const Tile all = around(tiles); all.pairs() == pairs) return {all};
   }
-  return tiles;
+  return {tiles.begin(), tiles.end()};
 }
 
 std::optional<Tile> hull(const Mask& mask, const Tokens& queries, const Tokens& keys) {
