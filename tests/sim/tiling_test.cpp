@@ -179,7 +179,7 @@ TEST_CASE("the ordering program can beat list scheduling") {
     const Settings job{mask, "model.kv_heads=32", "workload.seq_len=32k", "tiling.objective=traffic"};
     const Seconds listed = tiled_prediction(4, job).time();
     const Seconds exact = tiled_prediction(4, job + Settings{"tiling.order=ilp"}).time();
-    CHECK(exact <= listed);
+    CHECK(exact <= listed * (1 + 1e-9));  // two runs of one plan differ by rounding
     wins += exact < listed * 0.99 ? 1 : 0;
   }
   CHECK(wins > 0);
