@@ -11,7 +11,7 @@
 namespace seqplan {
 
 struct BreakEven {
-  std::size_t with = 0;  // the cheapest of the other options that have a price
+  std::size_t with = 0;
   double per_gpu_hour = 0;
   std::optional<double> per_node;  // of one that is bought, unless its power alone costs more
 };
@@ -19,7 +19,8 @@ struct BreakEven {
 struct ComparedOption {
   Planning planning;
   std::optional<Bill> bill;  // if a layout is acceptable
-  std::optional<BreakEven> break_even;
+  std::optional<BreakEven> break_even;  // with the cheapest of the others that have a price
+  std::optional<BreakEven> against_baseline;
   // Its GPU-hour may cost this many times the baseline's, for the same cost of the work. It needs no prices.
   double price_ratio = 0;
 

@@ -22,13 +22,13 @@ std::vector<Headline> comparison_headlines(const Comparison& comparison, const s
   const Bill& bill = *cheapest.bill;
   headlines.insert(headlines.begin(), {"Cheapest", name, fmt::format("{} for a {}", money(*bill.per_unit), bill.unit)});
   if (const std::optional<BreakEven>& even = cheapest.break_even) {
-    headlines.push_back({"Break-even price", money(even->per_node.value_or(even->per_gpu_hour)),
+    headlines.push_back({"Break-even price", rough_money(even->per_node.value_or(even->per_gpu_hour)),
                          fmt::format("for a {} of {}; above it, {} is cheaper", even->per_node ? "node" : "GPU-hour",
                                      name, names[even->with])});
   }
   if (bill.total_cost)
     headlines.push_back(
-        {"The whole run", money(*bill.total_cost), fmt::format("in {}, on {}", days_text(*bill.total_days), name)});
+        {"The whole run", rough_money(*bill.total_cost), fmt::format("in {}, on {}", days_text(*bill.total_days), name)});
   return headlines;
 }
 

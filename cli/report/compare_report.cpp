@@ -82,6 +82,7 @@ class ComparisonText {
         table.rows.push_back(std::move(row));
     };
     const auto if_any = [](std::optional<double> amount) { return amount ? money(*amount) : ""; };
+    const auto roughly = [](std::optional<double> amount) { return amount ? rough_money(*amount) : ""; };
     const bool denoises = options_.front().best().scenario.workload.kind == WorkloadKind::diffusion;
     const std::string_view unit = all_.baseline ? bill(*all_.baseline).unit : "";
     add(
@@ -95,7 +96,7 @@ class ComparisonText {
     add("software", [](Option each) { return each.best().scenario.software.preset; }, false);
     add("layout", [](Option each) { return each.bill ? degrees_of(each.best().scenario) : "none"; }, false);
     add("time", [](Option each) { return to_text(each.best().result.time()); });
-    add("  likely", [](Option each) { return range_of(each.best().result); });
+    add("likely range", [](Option each) { return range_of(each.best().result); });
     add("waiting for communication", [](Option each) { return waiting_of(each.best()); });
     add("memory", [](Option each) { return to_text(each.best().result.memory.peak); });
     add(fmt::format("GPU-hours for a {}", unit), [](Option each) { return money(each.bill->gpu_hours_per_unit); });
@@ -103,23 +104,23 @@ class ComparisonText {
         [&](Option each) { return unit == "sample" && !denoises ? "" : if_any(each.bill->per_step); });
     add(fmt::format("cost of a {}", unit), [&](Option each) { return if_any(each.bill->per_unit); });
     add("the whole run", [](Option each) { return each.bill->total_days ? days_text(*each.bill->total_days) : ""; });
-    add("  its cost", [&](Option each) { return if_any(each.bill->total_cost); });
+    add("cost of the whole run", [&](Option each) { return roughly(each.bill->total_cost); });
     add(
         "price of a GPU-hour", [&](Option each) { return if_any(each.best().scenario.cluster.price_per_gpu_hour); },
         false);
     add("break-even GPU-hour",
-        [&](Option each) { return each.break_even ? money(each.break_even->per_gpu_hour) : ""; });
+        [&](Option each) { return each.break_even ? rough_money(each.break_even->per_gpu_hour) : ""; });
     add("price of a node", [&](Option each) { return if_any(each.best().scenario.cluster.price_per_node); }, false);
-    add("break-even node", [&](Option each) { return each.break_even ? if_any(each.break_even->per_node) : ""; });
+    add("break-even node", [&](Option each) { return each.break_even ? roughly(each.break_even->per_node) : ""; });
     return table;
   }
 
   // "712,000 a node (now 500,000)"
-  [[nodiscard]] std::string flip_price(std::size_t index) const {
-    const BreakEven& even = *options_[index].break_even;
+  [[nodiscard]] std::string flip_price(std::size_t index) const { return flip_price(index, *options_[index].break_even); }
+  [[nodiscard]] std::string flip_price(std::size_t index, const BreakEven& even) const {
     const Cluster& own = cluster(index);
-    if (even.per_node) return fmt::format("{} a node (now {})", money(*even.per_node), money(*own.price_per_node));
-    return fmt::format("{} a GPU-hour{}", money(even.per_gpu_hour),
+    if (even.per_node) return fmt::format("{} a node (now {})", rough_money(*even.per_node), money(*own.price_per_node));
+    return fmt::format("{} a GPU-hour{}", rough_money(even.per_gpu_hour),
                        own.price_per_gpu_hour ? fmt::format(" (now {})", money(*own.price_per_gpu_hour)) : "");
   }
 
@@ -136,6 +137,8 @@ class ComparisonText {
       if (has_unreleased_software(layout)) line += fmt::format(" Stacks that run it: {}.", runs_on(layout));
       if (option.break_even && index != all_.cheapest)
         line += fmt::format(" It would be the cheapest below {}.", flip_price(index));
+      if (const std::optional<BreakEven>& even = option.against_baseline; even && even->with != option.break_even->with)
+        line += fmt::format(" Against {} alone, it pays below {}.", names_[even->with], flip_price(index, *even));
       lines.push_back(std::move(line));
     }
     return lines;
@@ -175,10 +178,10 @@ class ComparisonText {
     }
     const std::size_t rival = options_[cheapest].break_even->with;
     const double saving = *bill(rival).per_unit > 0 ? 1 - *bill(cheapest).per_unit / *bill(rival).per_unit : 0;
-    const bool wins_both = fastest == cheapest;
-    return fmt::format("The {} is {}: a {} takes {}, against {}, which saves {}{}; the answer flips above {}.",
-                       wins_both ? "cheapest and the fastest" : "cheapest", names_[cheapest], unit, outcome_of(cheapest), outcome_of(rival, " and "), percent(saving),
-                       is_in_doubt(cheapest, rival) ? " (within the model's error)" : "", flip_price(cheapest));
+    return fmt::format("{} is the cheapest{}: a {} takes {} and costs {}, against {}, a saving of {}{}; the answer flips above {}.",
+                       names_[cheapest], fastest == cheapest ? " and the fastest" : "", unit, to_text(bill(cheapest).time_per_unit), money(*bill(cheapest).per_unit),
+                       outcome_of(rival, " and "), percent(saving),
+                       is_in_doubt(cheapest, rival) ? " that is within the model's error" : "", flip_price(cheapest));
   }
 
   [[nodiscard]] std::size_t first_other(std::size_t than) const {

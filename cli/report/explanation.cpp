@@ -87,7 +87,7 @@ void add_whole_run(Report& report, const Scenario& scenario, const Prediction& p
   const Bill bill = bill_of(scenario, prediction);
   if (!bill.total_days) return;
   const std::string tokens = with_commas(std::llround(*scenario.workload.total_tokens));
-  const std::string cost = bill.total_cost ? money(*bill.total_cost) : "";
+  const std::string cost = bill.total_cost ? rough_money(*bill.total_cost) : "";
   report.closing.push_back(fmt::format("The whole run of {} tokens takes {}{}, with no restarts or checkpoints.",
                                        tokens, days_text(*bill.total_days), cost.empty() ? "" : " and costs " + cost));
   if (!report.headlines.empty())

@@ -95,13 +95,14 @@ std::vector<std::string> headroom_notes(const Prediction& result) {
       percent(share))};
 }
 
-void add_layout_columns(Table& table, const std::vector<const Plan*>& layouts) {
+void add_layout_columns(Table& table, const std::vector<const Plan*>& layouts, const std::set<std::string>& shown) {
   const auto add_if = [&](const char* name, Align align, const std::function<bool(const Scenario&)>& uses,
                           const std::function<std::string(const Scenario&)>& cell) {
     if (std::ranges::any_of(layouts, [&](const Plan* plan) { return plan != nullptr && uses(plan->scenario); }))
       add_column(table, name, align, layouts, [&](const Plan& plan) { return cell(plan.scenario); });
   };
   const auto add_above_one = [&](const char* name, const std::function<int(const Scenario&)>& value) {
+    if (shown.contains(fmt::format("{}.degree", name)) || shown.contains(fmt::format("parallel.{}", name))) return;
     add_if(
         name, Align::right, [&](const Scenario& each) { return value(each) > 1; },
         [&](const Scenario& each) { return std::to_string(value(each)); });
@@ -146,6 +147,11 @@ std::string rounded_count(Count value) {
   Count unit = 1;
   while (value / unit >= 100) unit *= 10;
   return with_commas((value + unit / 2) / unit * unit);
+}
+
+std::string rough_money(double amount) {
+  const double unit = amount < 1000 ? 0 : std::pow(10, std::floor(std::log10(amount)) - 2);
+  return money(unit == 0 ? amount : std::round(amount / unit) * unit);
 }
 
 Bar time_bar(std::string label, const Prediction& result, double scale) {

@@ -31,7 +31,8 @@ std::string miss_of(const Plan& nearest, const Goal& goal);
 std::vector<std::string> headroom_notes(const Prediction& result);
 
 // With a column for each degree and step option that some layout uses. A null layout gets empty cells.
-void add_layout_columns(Table& table, const std::vector<const Plan*>& layouts);
+// A degree whose key is `shown` has its column already.
+void add_layout_columns(Table& table, const std::vector<const Plan*>& layouts, const std::set<std::string>& shown = {});
 // The options of attention, which run on, and so come last.
 void add_options_column(Table& table, const std::vector<const Plan*>& layouts);
 
@@ -49,6 +50,8 @@ void add_column(Table& table, std::string header, Align align, const std::vector
 std::string range_of(const Prediction& result);  // 96.1 s to 124 s
 std::string waiting_of(const Plan& plan);        // the share of the time in which the GPUs wait for communication
 std::string rounded_count(Count value);          // to two digits: 92,000
+
+std::string rough_money(double amount);  // to three, since it rests on a prediction: 617,000
 
 // Compute, exposed communication and idle time, with the likely range.
 Bar time_bar(std::string label, const Prediction& result, double scale = 1);

@@ -61,7 +61,7 @@ std::string best_sentence(const Planning& planning) {
   outcome.front() = lower_case(outcome.substr(0, 1)).front();
   const Bill bill = bill_of(best.scenario, best.result);
   const bool by_cost = planning.goal.objective == Objective::cost;
-  const std::string cost = bill.per_unit ? fmt::format(", at {} a {}", money(*bill.per_unit), bill.unit) : "";
+  const std::string cost = bill.per_unit ? fmt::format(", at a cost of {} for a {}", money(*bill.per_unit), bill.unit) : "";
   return fmt::format("The {} layout{} is {}{}: {}", by_cost ? "cheapest" : "best",
                      planning.goal.max_time ? " within " + to_text(*planning.goal.max_time) : "",
                      degrees_of(best.scenario), cost, outcome);

@@ -47,7 +47,7 @@ class SweepCharts {
         fmt::format("Points that are illegal or do not fit are left out{}.",
                     curves_.size() == most_curves ? fmt::format(", and at most {} curves are drawn", most_curves) : "");
     const auto result = [](const SweepPoint& point) -> const Prediction& { return point.layout->result; };
-    std::vector<Chart> charts{{"sweep", "Time", "The whiskers are likely ranges. " + some,
+    std::vector<Chart> charts{{"sweep", "Time", "Bands and whiskers are likely ranges. " + some,
                                plot({{"time", Unit::seconds, true},
                                      [&](const SweepPoint& at) { return result(at).time().value(); },
                                      curves_.size() < 3})}};
@@ -160,10 +160,7 @@ class SweepCharts {
             {time, result.cost.value_or(time * real(result.gpus) / 3600), values_at(sweep_, *point, {along_})});
       }
     }
-    const bool same_work = std::ranges::none_of(sweep_.request.axes, [](const SweepAxis& axis) {
-      return axis.key.starts_with("workload.") || axis.key.starts_with("model.") || axis.key.starts_with("mask.");
-    });
-    return differs && same_work ? plot : Plot{};
+    return differs && is_one_job(sweep_) ? plot : Plot{};
   }
 
   const Sweep& sweep_;
@@ -184,9 +181,11 @@ void add_sweep_page(Report& report, const Sweep& sweep, const Winners& winners) 
   const Prediction& result = best->layout->result;
   std::vector<std::size_t> axes(sweep.request.axes.size());
   std::iota(axes.begin(), axes.end(), 0);
+  if (is_one_job(sweep)) {
   report.headlines.push_back(
       {sweep.request.goal.objective == Objective::cost ? "Time at the cheapest point" : "Shortest time",
        to_text(result.time()), values_at(sweep, *best, axes)});
+}
   for (const Contest& contest : winners.contests) {
     const auto crossing =
         std::ranges::find_if(contest.reigns, [](const Reign& reign) { return reign.from_tokens.has_value(); });

@@ -19,6 +19,8 @@ std::string rival_name(const Sweep& sweep, const Winners& winners, const SweepPo
 // The axes that are neither that one nor a rival's, and that have several values.
 std::vector<std::size_t> held_axes(const Sweep& sweep, const Winners& winners, std::optional<std::size_t> axis);
 
+// Whether all points do the same work.
+bool is_one_job(const Sweep& sweep);
 // Null if no point is acceptable.
 const SweepPoint* best_point(const Sweep& sweep);
 

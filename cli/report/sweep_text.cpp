@@ -49,16 +49,18 @@ Table sweep_table(const Sweep& sweep, const Winners& winners) {
     return std::ranges::any_of(layouts, [&](const Plan* plan) { return plan != nullptr && holds(*plan); });
   };
   Table table{.title = "The points"};
+  std::set<std::string> varied;
   for (const std::size_t index : all_axes(sweep)) {
     const SweepAxis& axis = sweep.request.axes[index];
     for (std::size_t key = 0; key < axis.keys.size(); ++key) {
+      if (std::ranges::count(axis.values, "auto") == 0) varied.insert(axis.keys[key]);
       add_column(table, axis.keys[key],
                  axis.scale == SweepAxis::Scale::words && axis.keys.size() == 1 ? Align::left : Align::right, points,
                  [&](const SweepPoint& point) { return axis.values_of_keys(point.at[index])[key]; });
     }
   }
   if (planned) {
-    add_layout_columns(table, layouts);
+    add_layout_columns(table, layouts, varied);
   } else {
     add_column(table, "GPUs", Align::right, layouts, [](const Plan& plan) { return with_commas(plan.result.gpus); });
   }
@@ -101,6 +103,10 @@ std::string reign_text(const Sweep& sweep, const Winners& winners, const Contest
   if (reign.has_winner && reign.first == reign.last && winners.rival_axes.empty())
     remark = fmt::format(" ({})", to_text(sweep.points[reign.first].layout->result.time()));
   const bool is_last = index + 1 == contest.reigns.size();
+  if (sweep.request.axes[axis].key == "cluster.nodes" && reign.has_winner) {
+    const auto gpus = [&](std::size_t point) { return with_commas(sweep.points[point].layout->scenario.cluster.gpus()); };
+    return fmt::format("{} on {}{}{}{}", who, gpus(reign.first), reign.first == reign.last ? "" : " to " + gpus(reign.last), index == 0 ? " GPUs" : "", remark);
+  }
   if (!is_last && contest.reigns[index + 1].from_tokens)
     return fmt::format("{} up to about {} tokens{}", who, rounded_count(*contest.reigns[index + 1].from_tokens),
                        remark);
@@ -149,6 +155,12 @@ std::string overview_of(const Sweep& sweep) {
 }
 
 std::string best_text(const Sweep& sweep, const Winners& winners, const SweepPoint& best) {
+  if (!is_one_job(sweep)) {
+    const auto time_of = [](const SweepPoint& point) { return point.acceptable ? point.layout->result.time() : Seconds(); };
+    const SweepPoint& longest = *std::ranges::max_element(sweep.points, {}, time_of);
+    return fmt::format("the time runs from {} at {} to {} at {}", to_text(time_of(best)), values_at(sweep, best, all_axes(sweep)),
+                       to_text(time_of(longest)), values_at(sweep, longest, all_axes(sweep)));
+  }
   const bool close = winners.contests.size() == 1 && !winners.contests.front().axis &&
                      winners.contests.front().reigns.front().is_close();
   return fmt::format("the {} point is {}, in {}{}", superlative_of(sweep), values_at(sweep, best, all_axes(sweep)),
@@ -225,7 +237,9 @@ std::vector<std::string> sweep_notes(const Sweep& sweep) {
   for (const SweepPoint& point : sweep.points) {
     if (!point.layout || (sweep.request.plans_each && !point.acceptable)) continue;
     ++layouts;
-    for (const std::string& note : notes_without_flags(point.layout->result)) {
+    std::vector<std::string> own = notes_without_flags(point.layout->result);
+    std::ranges::move(headroom_notes(point.layout->result), std::back_inserter(own));
+    for (const std::string& note : own) {
       const auto known = std::ranges::find(notes, note, &std::pair<std::string, Count>::first);
       if (known != notes.end()) {
         ++known->second;
@@ -277,6 +291,14 @@ std::vector<std::size_t> held_axes(const Sweep& sweep, const Winners& winners, s
            std::ranges::count(winners.rival_axes, other) > 0;
   });
   return held;
+}
+
+bool is_one_job(const Sweep& sweep) {
+  return std::ranges::none_of(sweep.request.axes, [](const SweepAxis& axis) {
+    return axis.values.size() > 1 && std::ranges::any_of(axis.keys, [](const std::string& key) {
+             return key.starts_with("workload.") || key.starts_with("model.") || key.starts_with("mask.");
+           });
+  });
 }
 
 const SweepPoint* best_point(const Sweep& sweep) {

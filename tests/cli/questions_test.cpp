@@ -90,7 +90,7 @@ TEST_CASE("should I buy 800G networking or B200s, and at what price does the ans
   const json answer = json_of(question);
   REQUIRE(answer["cheapest"] == "buy-b200");
   const double flip = answer["options"][2]["break_even_price_per_node"];
-  CHECK(last_line_of(question) == Mentions{"the answer flips above " + money(flip) + " a node"});
+  CHECK(last_line_of(question) == Mentions{"the answer flips above " + money(std::round(flip / 1000) * 1000) + " a node"});
 
   const auto cheapest_at = [&](double price) {
     std::string text = read_text_file(question.back());

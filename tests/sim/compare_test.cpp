@@ -40,6 +40,7 @@ TEST_CASE("a GPU that is twice as fast breaks even at twice the price") {
   CHECK(*all.options[1].break_even->per_node == about(3.5 * 17'532));
   CHECK(all.options[2].break_even->per_gpu_hour == about(5));
   CHECK(all.options[2].price_ratio == about(4));
+  CHECK(all.options[2].against_baseline->per_gpu_hour == about(8));
   CHECK_FALSE(all.options[3].bill);
 }
 
