@@ -73,7 +73,9 @@ void tell_what_would_do(Report& report, const Scenario& job, const Planning& pla
     report.answer += fmt::format("; the job would fit{} {}.", limit_of(planning.goal), listed(ways));
   } else {
     const bool tried_nodes = job.internode.bandwidth.has_value();
-    report.answer += tried_nodes ? fmt::format("; more nodes, up to {} GPUs, would not do either.", with_commas(most_gpus_to_add)) : ".";
+    report.answer +=
+        tried_nodes ? fmt::format("; more nodes, up to {} GPUs, would not do either.", with_commas(most_gpus_to_add))
+                    : ".";
   }
   if (!planning.first().result.remedies.empty())
     report.closing = remedy_lines(planning.first().scenario, planning.first().result);

@@ -33,7 +33,8 @@ std::optional<std::size_t> index_of_least(const std::vector<ComparedOption>& opt
   return least;
 }
 
-std::optional<BreakEven> break_even_with(std::optional<std::size_t> rival, const ComparedOption& option, const std::vector<ComparedOption>& options) {
+std::optional<BreakEven> break_even_with(std::optional<std::size_t> rival, const ComparedOption& option,
+                                         const std::vector<ComparedOption>& options) {
   if (!rival || &options[*rival] == &option || !options[*rival].bill->per_unit) return {};
   const double price = *options[*rival].bill->per_unit / option.bill->gpu_hours_per_unit;
   const Cluster& cluster = option.best().scenario.cluster;
@@ -68,7 +69,9 @@ Comparison compare(const std::vector<Scenario>& scenarios, const Goal& goal, std
   for (ComparedOption& option : options) {
     if (!option.bill || option.bill->gpu_hours_per_unit == 0) continue;
     option.price_ratio = options[*comparison.baseline].bill->gpu_hours_per_unit / option.bill->gpu_hours_per_unit;
-    const auto cost_of_other = [&](const ComparedOption& other) { return &other == &option ? std::nullopt : other.bill->per_unit; };
+    const auto cost_of_other = [&](const ComparedOption& other) {
+      return &other == &option ? std::nullopt : other.bill->per_unit;
+    };
     option.break_even = break_even_with(index_of_least(options, cost_of_other), option, options);
     option.against_baseline = break_even_with(comparison.baseline, option, options);
   }

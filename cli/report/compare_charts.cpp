@@ -27,8 +27,8 @@ std::vector<Headline> comparison_headlines(const Comparison& comparison, const s
                                      name, names[even->with])});
   }
   if (bill.total_cost)
-    headlines.push_back(
-        {"The whole run", rough_money(*bill.total_cost), fmt::format("in {}, on {}", days_text(*bill.total_days), name)});
+    headlines.push_back({"Cost of the whole run", rough_money(*bill.total_cost),
+                         fmt::format("in {}, on {}", days_text(*bill.total_days), name)});
   return headlines;
 }
 
@@ -60,7 +60,8 @@ std::vector<Chart> comparison_charts(const Comparison& comparison, const std::ve
   return {{"costs", paid, ranges, costs},
           {"times", fmt::format("Time for a {}", unit), "Each option has its own best layout. " + ranges, times},
           {"cost-time", "Cost against time", "Lower and further left is better.", trade},
-          {"memory", "Memory against capacity", "On the fullest GPU.", memory}};
+          {"memory", "Memory against capacity",
+           "On the fullest GPU. A bar ends at its capacity, or at what would be needed.", memory}};
 }
 
 // A table that all options share stands once, and the others get a column for each option.

@@ -116,10 +116,13 @@ class ComparisonText {
   }
 
   // "712,000 a node (now 500,000)"
-  [[nodiscard]] std::string flip_price(std::size_t index) const { return flip_price(index, *options_[index].break_even); }
+  [[nodiscard]] std::string flip_price(std::size_t index) const {
+    return flip_price(index, *options_[index].break_even);
+  }
   [[nodiscard]] std::string flip_price(std::size_t index, const BreakEven& even) const {
     const Cluster& own = cluster(index);
-    if (even.per_node) return fmt::format("{} a node (now {})", rough_money(*even.per_node), money(*own.price_per_node));
+    if (even.per_node)
+      return fmt::format("{} a node (now {})", rough_money(*even.per_node), money(*own.price_per_node));
     return fmt::format("{} a GPU-hour{}", rough_money(even.per_gpu_hour),
                        own.price_per_gpu_hour ? fmt::format(" (now {})", money(*own.price_per_gpu_hour)) : "");
   }
@@ -178,10 +181,11 @@ class ComparisonText {
     }
     const std::size_t rival = options_[cheapest].break_even->with;
     const double saving = *bill(rival).per_unit > 0 ? 1 - *bill(cheapest).per_unit / *bill(rival).per_unit : 0;
-    return fmt::format("{} is the cheapest{}: a {} takes {} and costs {}, against {}, a saving of {}{}; the answer flips above {}.",
-                       names_[cheapest], fastest == cheapest ? " and the fastest" : "", unit, to_text(bill(cheapest).time_per_unit), money(*bill(cheapest).per_unit),
-                       outcome_of(rival, " and "), percent(saving),
-                       is_in_doubt(cheapest, rival) ? " that is within the model's error" : "", flip_price(cheapest));
+    return fmt::format(
+        "{} is the cheapest{}: a {} takes {} and costs {}, against {}, a saving of {}{}; the answer flips above {}.",
+        names_[cheapest], fastest == cheapest ? " and the fastest" : "", unit, to_text(bill(cheapest).time_per_unit),
+        money(*bill(cheapest).per_unit), outcome_of(rival, " and "), percent(saving),
+        is_in_doubt(cheapest, rival) ? " that is within the model's error" : "", flip_price(cheapest));
   }
 
   [[nodiscard]] std::size_t first_other(std::size_t than) const {

@@ -69,8 +69,10 @@ std::string hiding_line(const Hiding& hiding, const Scenario& scenario) {
           "No length hides the communication: at {} tokens per GPU, the GPUs still wait over {} of the time.", tokens,
           limit);
     default:
-      return fmt::format("Communication hides (the GPUs wait under {} of the time) above about {} tokens per GPU, or {} in a sequence; this layout has {} per GPU.",
-                         limit, tokens, rounded_count(hiding.tokens_per_gpu * scenario.cp()), now);
+      return fmt::format(
+          "Communication hides (the GPUs wait under {} of the time) above about {} tokens per GPU, or {} in a "
+          "sequence; this layout has {} per GPU.",
+          limit, tokens, rounded_count(hiding.tokens_per_gpu * scenario.cp()), now);
   }
 }
 

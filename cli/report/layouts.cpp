@@ -50,8 +50,9 @@ std::string runs_on(const Scenario& layout) {
 }
 
 std::string column_note(const Scenario& layout) {
-  return fmt::format("{}{}", waits_note,
-                     has_unreleased_software(layout) ? " A stack in brackets runs the same degrees with other options." : "");
+  return fmt::format(
+      "{}{}", waits_note,
+      has_unreleased_software(layout) ? " A stack in brackets runs the same degrees with other options." : "");
 }
 
 std::vector<std::string> notes_without_flags(const Prediction& result) {

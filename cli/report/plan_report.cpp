@@ -22,7 +22,7 @@ Table plan_table(const Planning& planning) {
     const auto index = static_cast<std::size_t>(&plan - &best);
     return fmt::format("{}{}", planning.is_close_call(index) ? "≈" : "", index + 1);
   });
-  add_layout_columns(table, plans);
+
   add_column(table, "time", Align::right, plans, [](const Plan& plan) { return to_text(plan.result.time()); });
   if (best.result.cost) {
     add_column(table, "cost", Align::right, plans, [](const Plan& plan) { return money(*plan.result.cost); });
@@ -30,6 +30,7 @@ Table plan_table(const Planning& planning) {
     add_column(table, "GPU-hours", Align::right, plans,
                [](const Plan& plan) { return money(plan.result.time().value() * real(plan.result.gpus) / 3600); });
   }
+  add_layout_columns(table, plans);
   add_column(table, "waits", Align::right, plans, waiting_of);
   add_column(table, "memory", Align::right, plans, [](const Plan& plan) { return to_text(plan.result.memory.peak); });
   add_options_column(table, plans);
@@ -42,7 +43,8 @@ std::vector<std::string> search_notes(const Planning& planning) {
   std::vector<std::string> notes;
   if (!planning.plans.empty()) notes.push_back(column_note(planning.first().scenario));
   if (planning.is_close_call(0))
-    notes.push_back(fmt::format("≈ marks layouts within {:.0f}% of the best, which is too close to call.", 100 * too_close_to_call));
+    notes.push_back(fmt::format("≈ marks layouts within {:.0f}% of the best, which is too close to call.",
+                                100 * too_close_to_call));
   std::vector<std::pair<std::string, Count>> rejected(planning.rejected.begin(), planning.rejected.end());
   std::ranges::stable_sort(rejected, std::greater<>(), &std::pair<std::string, Count>::second);
   std::vector<std::string> reasons;
@@ -61,7 +63,8 @@ std::string best_sentence(const Planning& planning) {
   outcome.front() = lower_case(outcome.substr(0, 1)).front();
   const Bill bill = bill_of(best.scenario, best.result);
   const bool by_cost = planning.goal.objective == Objective::cost;
-  const std::string cost = bill.per_unit ? fmt::format(", at a cost of {} for a {}", money(*bill.per_unit), bill.unit) : "";
+  const std::string cost =
+      bill.per_unit ? fmt::format(", at a cost of {} for a {}", money(*bill.per_unit), bill.unit) : "";
   return fmt::format("The {} layout{} is {}{}: {}", by_cost ? "cheapest" : "best",
                      planning.goal.max_time ? " within " + to_text(*planning.goal.max_time) : "",
                      degrees_of(best.scenario), cost, outcome);

@@ -182,10 +182,10 @@ void add_sweep_page(Report& report, const Sweep& sweep, const Winners& winners) 
   std::vector<std::size_t> axes(sweep.request.axes.size());
   std::iota(axes.begin(), axes.end(), 0);
   if (is_one_job(sweep)) {
-  report.headlines.push_back(
-      {sweep.request.goal.objective == Objective::cost ? "Time at the cheapest point" : "Shortest time",
-       to_text(result.time()), values_at(sweep, *best, axes)});
-}
+    report.headlines.push_back(
+        {sweep.request.goal.objective == Objective::cost ? "Time at the cheapest point" : "Shortest time",
+         to_text(result.time()), values_at(sweep, *best, axes)});
+  }
   for (const Contest& contest : winners.contests) {
     const auto crossing =
         std::ranges::find_if(contest.reigns, [](const Reign& reign) { return reign.from_tokens.has_value(); });

@@ -104,8 +104,11 @@ std::string reign_text(const Sweep& sweep, const Winners& winners, const Contest
     remark = fmt::format(" ({})", to_text(sweep.points[reign.first].layout->result.time()));
   const bool is_last = index + 1 == contest.reigns.size();
   if (sweep.request.axes[axis].key == "cluster.nodes" && reign.has_winner) {
-    const auto gpus = [&](std::size_t point) { return with_commas(sweep.points[point].layout->scenario.cluster.gpus()); };
-    return fmt::format("{} on {}{}{}{}", who, gpus(reign.first), reign.first == reign.last ? "" : " to " + gpus(reign.last), index == 0 ? " GPUs" : "", remark);
+    const auto gpus = [&](std::size_t point) {
+      return with_commas(sweep.points[point].layout->scenario.cluster.gpus());
+    };
+    return fmt::format("{} on {}{}{}{}", who, gpus(reign.first),
+                       reign.first == reign.last ? "" : " to " + gpus(reign.last), index == 0 ? " GPUs" : "", remark);
   }
   if (!is_last && contest.reigns[index + 1].from_tokens)
     return fmt::format("{} up to about {} tokens{}", who, rounded_count(*contest.reigns[index + 1].from_tokens),
@@ -156,10 +159,13 @@ std::string overview_of(const Sweep& sweep) {
 
 std::string best_text(const Sweep& sweep, const Winners& winners, const SweepPoint& best) {
   if (!is_one_job(sweep)) {
-    const auto time_of = [](const SweepPoint& point) { return point.acceptable ? point.layout->result.time() : Seconds(); };
+    const auto time_of = [](const SweepPoint& point) {
+      return point.acceptable ? point.layout->result.time() : Seconds();
+    };
     const SweepPoint& longest = *std::ranges::max_element(sweep.points, {}, time_of);
-    return fmt::format("the time runs from {} at {} to {} at {}", to_text(time_of(best)), values_at(sweep, best, all_axes(sweep)),
-                       to_text(time_of(longest)), values_at(sweep, longest, all_axes(sweep)));
+    return fmt::format("the time runs from {} at {} to {} at {}", to_text(time_of(best)),
+                       values_at(sweep, best, all_axes(sweep)), to_text(time_of(longest)),
+                       values_at(sweep, longest, all_axes(sweep)));
   }
   const bool close = winners.contests.size() == 1 && !winners.contests.front().axis &&
                      winners.contests.front().reigns.front().is_close();

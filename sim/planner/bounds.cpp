@@ -99,7 +99,8 @@ LoneRank run_alone(const RankTasks& rank, LinkCosts& links) {
 }
 
 RankTasks last_rank_of(const Schedule& schedule, const OperationCosts& costs) {
-  return price(schedule.program(schedule.classes.representative_of(schedule.ranks - 1)), schedule.attention.mask, costs);
+  return price(schedule.program(schedule.classes.representative_of(schedule.ranks - 1)), schedule.attention.mask,
+               costs);
 }
 
 // By Pass.
@@ -185,7 +186,8 @@ AttentionCosts Bounds::in_full(const Scenario& layout) const {
 }
 
 Seconds Bounds::time_with(const Scenario& layout, const AttentionCosts& attention) const {
-  return workload_.is_step() ? time_step(layout, attention, costs_).ledger.time() : both_passes(attention.begin()->second);
+  return workload_.is_step() ? time_step(layout, attention, costs_).ledger.time()
+                             : both_passes(attention.begin()->second);
 }
 
 Bytes Bounds::peak_with(const Scenario& layout, const AttentionCosts& attention) {

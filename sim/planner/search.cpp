@@ -51,15 +51,15 @@ void in_waves(std::span<T> items, std::size_t first_size, Visit visit) {
 class Search {
  public:
   Search(const Scenario& job, const std::vector<Split>& splits, const Goal& goal, Wanted wanted)
-      : bounds_(job), goal_(goal), wanted_(wanted),
+      : bounds_(job),
+        goal_(goal),
+        wanted_(wanted),
         lists_options_(wanted == Wanted::list && splits.size() == 1),
         standings_(job, wanted == Wanted::each_split ? static_cast<int>(splits.size()) : goal.top, lists_options_),
         effort_(effort_for(splits.empty() ? 1 : std::ranges::max(splits, {}, &Split::gpus).gpus(), wanted)),
         progress_("searching layouts", goal.exhaustive ? 0 : effort_) {
-    
     splits_.reserve(splits.size());
-    for (const Split& split : splits)
-      splits_.emplace_back(job, bounds_, goal_, split, lists_options_ ? goal.top : 1);
+    for (const Split& split : splits) splits_.emplace_back(job, bounds_, goal_, split, lists_options_ ? goal.top : 1);
   }
 
   Findings run() && {

@@ -120,8 +120,8 @@ Score SplitSearch::least_with(Scenario& scenario, const AttentionCosts& attentio
   Score least = Score::worst();
   for (const BoundLadder& ladder : ladders_) {
     if (ladder.bound < least)
-      least = std::min(least, ladder.bound.beats(cutoff) ? climb(scenario, ladder.rungs, attention, work).second
-                                                         : ladder.bound);
+      least = std::min(
+          least, ladder.bound.beats(cutoff) ? climb(scenario, ladder.rungs, attention, work).second : ladder.bound);
   }
   return least;
 }

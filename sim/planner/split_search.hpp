@@ -51,7 +51,12 @@ class SplitSearch {
  public:
   // It keeps the references. Of its layouts, the best `keep` are wanted.
   SplitSearch(const Scenario& job, const Bounds& bounds, const Goal& goal, Split split, int keep)
-      : job_(job), bounds_(bounds), goal_(goal), split_(split), keep_(keep), bound_(goal.score(bounds.even_share(split), split.gpus())) {}
+      : job_(job),
+        bounds_(bounds),
+        goal_(goal),
+        split_(split),
+        keep_(keep),
+        bound_(goal.score(bounds.even_share(split), split.gpus())) {}
 
   [[nodiscard]] const Split& split() const { return split_; }
   [[nodiscard]] const Score& bound() const { return bound_; }
@@ -96,7 +101,8 @@ class SplitSearch {
   [[nodiscard]] bool has_fewest_kernels(Pick pick) const;
   [[nodiscard]] Score own_cutoff(const Score& cutoff) const;
   void keep_legal_rings(Scenario& scenario);
-  std::pair<StepChoice, Score> climb(Scenario& scenario, const Ladder& rungs, const AttentionCosts& attention, Count& work) const;
+  std::pair<StepChoice, Score> climb(Scenario& scenario, const Ladder& rungs, const AttentionCosts& attention,
+                                     Count& work) const;
   Score least_with(Scenario& scenario, const AttentionCosts& attention, const Score& cutoff, Count& work) const;
 
   const Scenario& job_;

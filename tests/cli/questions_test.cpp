@@ -19,7 +19,8 @@ std::string last_line_of(const Arguments& arguments) {
 
 Arguments set_flags_of(const json& settings) {
   Arguments flags;
-  for (const auto& [key, value] : settings.items()) flags.insert(flags.end(), {"--set", fmt::format("{}={}", key, value.dump())});
+  for (const auto& [key, value] : settings.items())
+    flags.insert(flags.end(), {"--set", fmt::format("{}={}", key, value.dump())});
   return flags;
 }
 
@@ -27,101 +28,114 @@ double time_in(const json& entry) { return entry["result"]["time_s"].get<double>
 
 void check_that_predict_agrees(const std::string& scenario, const json& entry) {
   const json& result = entry["result"];
-  CHECK(json_of(Arguments{"predict", scenario, "--engine", result["engine"]} + set_flags_of(entry["settings"])) == result);
+  CHECK(json_of(Arguments{"predict", scenario, "--engine", result["engine"]} + set_flags_of(entry["settings"])) ==
+        result);
 }
 
 TEST_SUITE("slow") {
-TEST_CASE("which layout for Llama 70B at 1M tokens on 64 to 512 H100, does it fit, and does communication dominate?") {
-  const Arguments question{"sweep", example("llama-70b-1m.toml"), "--plan", "--vary", "cluster.nodes=8..64"};
-  const json points = json_of(question)["points"];
-  REQUIRE(points.size() == 4);
-  for (std::size_t index = 0; index < points.size(); ++index) {
-    const json& result = points[index]["result"];
-    CHECK(result["gpus"] == 64 << index);
-    CHECK(result["memory"]["fits"] == true);
-    CHECK(result["communication_dominates"] == false);
-    // Attention alone: 80 layers x 64 heads x 2^39 pairs x 512 FLOPs x 3.5, at 989 TFLOP/s.
-    const double floor = 80 * 64 * 0x1p39 * 512 * 3.5 / 989e12 / (64 << index);
-    CHECK(time_in(points[index]) > floor);
-    CHECK(time_in(points[index]) < 3 * floor);
-    check_that_predict_agrees(question[1], points[index]);
+  TEST_CASE(
+      "which layout for Llama 70B at 1M tokens on 64 to 512 H100, does it fit, and does communication dominate?") {
+    const Arguments question{"sweep", example("llama-70b-1m.toml"), "--plan", "--vary", "cluster.nodes=8..64"};
+    const json points = json_of(question)["points"];
+    REQUIRE(points.size() == 4);
+    for (std::size_t index = 0; index < points.size(); ++index) {
+      const json& result = points[index]["result"];
+      CHECK(result["gpus"] == 64 << index);
+      CHECK(result["memory"]["fits"] == true);
+      CHECK(result["communication_dominates"] == false);
+      // Attention alone: 80 layers x 64 heads x 2^39 pairs x 512 FLOPs x 3.5, at 989 TFLOP/s.
+      const double floor = 80 * 64 * 0x1p39 * 512 * 3.5 / 989e12 / (64 << index);
+      CHECK(time_in(points[index]) > floor);
+      CHECK(time_in(points[index]) < 3 * floor);
+      check_that_predict_agrees(question[1], points[index]);
+    }
+    CHECK(last_line_of(question) == Mentions{"It fits at every point, and communication never dominates"});
   }
-  CHECK(last_line_of(question) == Mentions{"It fits at every point, and communication never dominates"});
-}
 
-TEST_CASE("what is the fewest GPUs for that job, and the longest sequence that 32 can train?") {
-  const std::string scenario = example("llama-70b-1m.toml");
-  const json fewest = json_of({"plan", scenario, "--min-gpus"});
-  const int gpus = fewest["min_gpus"];
-  // The state of 70.6 billion parameters takes 16 bytes each, and the layers' inputs 80 x 16 GiB: 29.3 GPUs in all.
-  CHECK(gpus > 29);
-  CHECK(gpus <= 64);
-  check_that_predict_agrees(scenario, fewest["plans"][0]);
-  const json one_node_less = json_of({"plan", scenario, "--set", fmt::format("cluster.nodes={}", (gpus - 1) / 8)});
-  CHECK(one_node_less["plans"].empty());
-  CHECK(one_node_less["would_fit"]["gpus"] == gpus);
-  CHECK(last_line_of({"plan", scenario, "--min-gpus"}) == Mentions{fmt::format("The fewest that fit the job are {} GPUs", gpus)});
+  TEST_CASE("what is the fewest GPUs for that job, and the longest sequence that 32 can train?") {
+    const std::string scenario = example("llama-70b-1m.toml");
+    const json fewest = json_of({"plan", scenario, "--min-gpus"});
+    const int gpus = fewest["min_gpus"];
+    // The state of 70.6 billion parameters takes 16 bytes each, and the layers' inputs 80 x 16 GiB: 29.3 GPUs in all.
+    CHECK(gpus > 29);
+    CHECK(gpus <= 64);
+    check_that_predict_agrees(scenario, fewest["plans"][0]);
+    const json one_node_less = json_of({"plan", scenario, "--set", fmt::format("cluster.nodes={}", (gpus - 1) / 8)});
+    CHECK(one_node_less["plans"].empty());
+    CHECK(one_node_less["would_fit"]["gpus"] == gpus);
+    CHECK(last_line_of({"plan", scenario, "--min-gpus"}) ==
+          Mentions{fmt::format("The fewest that fit the job are {} GPUs", gpus)});
 
-  const Arguments on_32{"plan", scenario, "--set", "cluster.nodes=4"};
-  const json longest = json_of(on_32 + Arguments{"--max-seq-len"});
-  const Count length = longest["max_seq_len"];
-  CHECK(longest["plans"][0]["result"]["memory"]["fits"] == true);
-  CHECK(json_of(on_32 + Arguments{"--set", fmt::format("workload.seq_len={}", length + 1024)})["plans"].empty());
-  CHECK(last_line_of(on_32 + Arguments{"--max-seq-len"}) == Mentions{fmt::format("on 32 x H100 is {} tokens", with_commas(length))});
-}
-
-TEST_CASE("what are the latency and the cost of a Wan2.2 video on 8 x 4090 or 8 x H100?") {
-  const Arguments question{"compare", example("video-4090.toml"), example("video-h100.toml")};
-  const json answer = json_of(question);
-  const std::string sentence = last_line_of(question);
-  CHECK(answer["fastest"] == "video-h100");
-  for (const auto& [index, price] : {std::pair(0, 0.4), std::pair(1, 2.5)}) {
-    const json& option = answer["options"][index];
-    const double cost = 8 * price * time_in(option) / 3600;
-    CHECK(option["result"]["cost_per_sample"].get<double>() == about(cost));
-    CHECK(sentence == Mentions{to_text(Seconds(time_in(option)))});
-    CHECK(sentence == Mentions{money(cost)});
+    const Arguments on_32{"plan", scenario, "--set", "cluster.nodes=4"};
+    const json longest = json_of(on_32 + Arguments{"--max-seq-len"});
+    const Count length = longest["max_seq_len"];
+    CHECK(longest["plans"][0]["result"]["memory"]["fits"] == true);
+    CHECK(json_of(on_32 + Arguments{"--set", fmt::format("workload.seq_len={}", length + 1024)})["plans"].empty());
+    CHECK(last_line_of(on_32 + Arguments{"--max-seq-len"}) ==
+          Mentions{fmt::format("on 32 x H100 is {} tokens", with_commas(length))});
   }
-}
 
-TEST_CASE("should I buy 800G networking or B200s, and at what price does the answer flip?") {
-  const ScratchFolder folder;
-  const Arguments question{"compare", example("buy-h100.toml"), example("buy-h100-800g.toml"), example("buy-b200.toml")};
-  const json answer = json_of(question);
-  REQUIRE(answer["cheapest"] == "buy-b200");
-  const double flip = answer["options"][2]["break_even_price_per_node"];
-  CHECK(last_line_of(question) == Mentions{"the answer flips above " + money(std::round(flip / 1000) * 1000) + " a node"});
+  TEST_CASE("what are the latency and the cost of a Wan2.2 video on 8 x 4090 or 8 x H100?") {
+    const Arguments question{"compare", example("video-4090.toml"), example("video-h100.toml")};
+    const json answer = json_of(question);
+    const std::string sentence = last_line_of(question);
+    CHECK(answer["fastest"] == "video-h100");
+    for (const auto& [index, price] : {std::pair(0, 0.4), std::pair(1, 2.5)}) {
+      const json& option = answer["options"][index];
+      const double cost = 8 * price * time_in(option) / 3600;
+      CHECK(option["result"]["cost_per_sample"].get<double>() == about(cost));
+      CHECK(sentence == Mentions{to_text(Seconds(time_in(option)))});
+      CHECK(sentence == Mentions{money(cost)});
+    }
+  }
 
-  const auto cheapest_at = [&](double price) {
-    std::string text = read_text_file(question.back());
-    text.replace(text.find("500_000"), 7, fmt::format("{:.0f}", price));
-    return json_of({"compare", question[1], question[2], folder.write("buy-b200.toml", text)})["cheapest"];
-  };
-  CHECK(cheapest_at(flip * 0.999) == "buy-b200");
-  CHECK(cheapest_at(flip * 1.001) == answer["options"][2]["break_even_with"]);
-}
+  TEST_CASE("should I buy 800G networking or B200s, and at what price does the answer flip?") {
+    const ScratchFolder folder;
+    const Arguments question{"compare", example("buy-h100.toml"), example("buy-h100-800g.toml"),
+                             example("buy-b200.toml")};
+    const json answer = json_of(question);
+    REQUIRE(answer["cheapest"] == "buy-b200");
+    const double flip = answer["options"][2]["break_even_price_per_node"];
+    CHECK(last_line_of(question) ==
+          Mentions{"the answer flips above " + money(std::round(flip / 1000) * 1000) + " a node"});
 
-TEST_CASE("at what length does Ulysses stop beating a ring?") {
-  const Arguments question{"sweep", example("ulysses-or-ring.toml"), "--plan", "--vary", "workload.seq_len=16k..1M", "--vary", "ulysses.degree,ring.degree=[16,1],[1,16]"};
-  const json changes = json_of(question)["changes"];
-  REQUIRE(changes.size() == 1);
-  CHECK(changes[0]["before"]["winner"] == "ulysses 16");
-  CHECK(changes[0]["after"]["winner"] == "ring 16");
-  const auto ring_wins_at = [&](double share) {
-    const Count length = round_up(std::llround(changes[0]["at_tokens"].get<double>() * share), 4096);
-    const auto best = [&](const char* pinned) {
-      return time_in(json_of({"plan", question[1], "--set", fmt::format("workload.seq_len={}", length), "--set", pinned})["plans"][0]);
+    const auto cheapest_at = [&](double price) {
+      std::string text = read_text_file(question.back());
+      text.replace(text.find("500_000"), 7, fmt::format("{:.0f}", price));
+      return json_of({"compare", question[1], question[2], folder.write("buy-b200.toml", text)})["cheapest"];
     };
-    return best("ring.degree=16") < best("ulysses.degree=16");
-  };
-  CHECK_FALSE(ring_wins_at(0.9));
-  CHECK(ring_wins_at(1.1));
-  CHECK(last_line_of(question) == Mentions{"The fastest is ulysses 16 up to about"});
-}
+    CHECK(cheapest_at(flip * 0.999) == "buy-b200");
+    CHECK(cheapest_at(flip * 1.001) == answer["options"][2]["break_even_with"]);
+  }
+
+  TEST_CASE("at what length does Ulysses stop beating a ring?") {
+    const Arguments question{
+        "sweep",  example("ulysses-or-ring.toml"),           "--plan", "--vary", "workload.seq_len=16k..1M",
+        "--vary", "ulysses.degree,ring.degree=[16,1],[1,16]"};
+    const json changes = json_of(question)["changes"];
+    REQUIRE(changes.size() == 1);
+    CHECK(changes[0]["before"]["winner"] == "ulysses 16");
+    CHECK(changes[0]["after"]["winner"] == "ring 16");
+    const auto ring_wins_at = [&](double share) {
+      const Count length = round_up(std::llround(changes[0]["at_tokens"].get<double>() * share), 4096);
+      const auto best = [&](const char* pinned) {
+        return time_in(json_of(
+            {"plan", question[1], "--set", fmt::format("workload.seq_len={}", length), "--set", pinned})["plans"][0]);
+      };
+      return best("ring.degree=16") < best("ulysses.degree=16");
+    };
+    CHECK_FALSE(ring_wins_at(0.9));
+    CHECK(ring_wins_at(1.1));
+    CHECK(last_line_of(question) == Mentions{"The fastest is ulysses 16 up to about"});
+  }
 }
 
 TEST_CASE("a sweep's CSV has a row for each point, with the reason of an illegal one") {
-  const std::vector<std::string> lines = split(invoke({"sweep", example("cpu-check.toml"), "--vary", "ulysses.degree=3,2", "--set", "ring.degree=1", "--format", "csv"}).output, '\n');
+  const std::vector<std::string> lines =
+      split(invoke({"sweep", example("cpu-check.toml"), "--vary", "ulysses.degree=3,2", "--set", "ring.degree=1",
+                    "--format", "csv"})
+                .output,
+            '\n');
   REQUIRE(lines.size() == 1 + 2 + 1);
   CHECK(lines[0] == Mentions{"settings.ulysses.degree,"});
   CHECK(lines[0] == Mentions{"result.time_s"});
@@ -136,7 +150,8 @@ TEST_CASE("predict explains itself to people, and to programs when asked") {
   const json fastest = json_of(command + Arguments{"--set", "gpu.peak=2 TFLOP/s"});
   CHECK(explained.contains("explanation"));
   CHECK_FALSE(fastest.contains("explanation"));
-  CHECK(faster["explanation"]["saved_by_doubling"]["compute_s"].get<double>() == about(faster["time_s"].get<double>() - fastest["time_s"].get<double>()));
+  CHECK(faster["explanation"]["saved_by_doubling"]["compute_s"].get<double>() ==
+        about(faster["time_s"].get<double>() - fastest["time_s"].get<double>()));
 }
 
 }  // namespace

@@ -34,7 +34,12 @@ PAGES = [
     (f"validate {RUNS}.toml {RUNS}.csv --engine analytical", "times errors", "summary.time_error_median"),
     ("plan llama-70b-1m.toml --engine analytical", "layouts heat-map " + PREDICTION, "plans.0.result.time_s"),
     ("plan cpu-check.toml --set 'gpu.memory=1 KiB'", PREDICTION, "nearest_miss.result.memory.peak_bytes"),
-    ("sweep ulysses-or-ring.toml --vary workload.seq_len=8k..1M --vary ulysses.degree=8,1 --plan", "sweep memory", ""),
+    (
+        "sweep llama-70b-1m.toml --plan --vary cluster.nodes=8,16",
+        "sweep waiting memory cost-time",
+        "points.0.result.time_s points.1.result.time_s",
+    ),
+    ("sweep ulysses-or-ring.toml --vary workload.seq_len=8k..1M --vary ring.degree=8,16", "sweep margins", ""),
     ("compare video-4090.toml video-h100.toml", "costs", "options.1.result.time_s"),
 ]
 

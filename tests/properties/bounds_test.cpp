@@ -40,7 +40,7 @@ TEST_CASE("no bound of the search is above the time, or the memory, that it boun
           const Settings settings = random_job_for_bounds();
           const Scenario scenario = scenario_if_legal(settings);
           const Bounds bounds(scenario);
-const Estimate full = estimate(scenario);
+          const Estimate full = estimate(scenario);
           const auto holds = [&](const char* name, Seconds bound) {
             expect(bound <= full.time * (1 + 1e-9),
                    fmt::format("{} is {} times the time: {}", name, bound / full.time, as_flags(settings)));
