@@ -36,7 +36,7 @@ Plan plan_of(const Scenario& job, const Candidate& candidate) {
   Plan result{.scenario = candidate.applied_to(job)};
   result.settings = layout_settings(result.scenario);
   // So that the notes are those of `predict` with these settings.
-  for (const Entry& setting : result.settings) result.scenario.given.try_emplace(setting.key, chosen_by_plan);
+  for (const Entry& setting : result.settings) result.scenario.given.try_emplace(setting.key, "--set");
   return result;
 }
 

@@ -14,9 +14,6 @@ namespace seqplan {
 // Well below the model's error, so the order within it means nothing.
 constexpr double too_close_to_call = 0.02;
 
-// In Scenario::given, where the keys of a plan's layout come from.
-constexpr std::string_view chosen_by_plan = "plan";
-
 struct Plan {
   Entries settings;
   Scenario scenario;  // with the settings applied

@@ -8,7 +8,6 @@
 #include "model/base/text.hpp"
 #include "model/scenario/keys.hpp"
 #include "model/workload/blocks.hpp"
-#include "sim/plan.hpp"
 
 namespace seqplan {
 namespace {
@@ -125,7 +124,6 @@ Table source_assumptions(const Scenario& scenario) {
   std::erase(presets, "");
   std::vector<std::string> keys;
   for (const auto& [key, origin] : scenario.given) {
-    if (origin == chosen_by_plan) continue;
     const Key* known = key_named(key);
     if (known != nullptr && !known->is_layout() && !key.ends_with(".preset")) keys.push_back(key);
   }

@@ -19,8 +19,8 @@ constexpr std::size_t descents_at_once = 4;
 // In operations. A small cluster gets more than a large one, since there the best can usually be proved.
 Count effort_for(Count gpus, Wanted wanted) {
   constexpr Count small_cluster = 64;
-  const Count least = wanted == Wanted::list && gpus <= small_cluster ? 6'000'000 : 2'000'000;
-  return std::max(least, 1'000 * gpus) / (wanted == Wanted::any ? 4 : 1);
+  const Count least = wanted == Wanted::list && gpus <= small_cluster ? 6'000'000 : 1'400'000;
+  return std::max(least, 800 * gpus) / (wanted == Wanted::any ? 4 : 1);
 }
 
 // Making a tiling takes up to a few seconds, so they have an allowance of their own.

@@ -67,10 +67,11 @@ def prediction_seconds():
     return seconds
 
 
-def plan_cost(scenario, nodes):
+def plan_cost(scenario, software, nodes):
     """The CPU seconds over all threads, and the peak resident bytes, of the whole command."""
     program = str(ROOT / "build" / "seqplan")
     call = [program, "plan", str(scenario), "--set", f"cluster.nodes={nodes}", "--set", "workload.batch=8"]
+    call += ["--set", f"software.preset={software}"]
     quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     _, status, usage = os.wait4(os.posix_spawn(program, call, os.environ, file_actions=quiet), 0)
     if status != 0:
@@ -96,13 +97,15 @@ def main():
         figure = f"One prediction, {layout}: {seconds * 1e6:.0f} us, {evaluation / seconds:.2f} times as fast"
         met.append(report(figure, "at least 2", evaluation / seconds >= 2))
 
-    small = min(plan_cost(scenario, 64)[0] for _ in range(PLANS))
-    figure = f"plan on 512 GPUs: {small:.2f} CPU-seconds, or {small / evaluation:,.0f} evaluations"
-    met.append(report(figure, "under 10,000", small / evaluation < 10_000))
-    times, peaks = zip(*(plan_cost(scenario, 2048) for _ in range(PLANS)), strict=True)
-    figure = f"plan on 16,384 GPUs: {min(times):.2f} CPU-seconds, or {min(times) / small:.1f} times that"
-    met.append(report(figure, "at most 30", min(times) / small <= 30))
-    met.append(report(f"plan on 16,384 GPUs: {max(peaks) / GIB:.2f} GiB at its peak", "under 1", max(peaks) < GIB))
+    # The default software has far more options than any released stack.
+    for software in ("megatron", "seqplan"):
+        small = min(plan_cost(scenario, software, 64)[0] for _ in range(PLANS))
+        figure = f"plan for {software} on 512 GPUs: {small:.2f} CPU-seconds, or {small / evaluation:,.0f} evaluations"
+        met.append(report(figure, "under 10,000", small / evaluation < 10_000))
+        times, peaks = zip(*(plan_cost(scenario, software, 2048) for _ in range(PLANS)), strict=True)
+        figure = f"plan for {software} on 16,384 GPUs: {min(times):.2f} CPU-seconds, or {min(times) / small:.1f} times that"
+        met.append(report(figure, "at most 30", min(times) / small <= 30))
+        met.append(report(f"Its peak memory: {max(peaks) / GIB:.2f} GiB", "under 1", max(peaks) < GIB))
     return 0 if all(met) else 1
 
 
