@@ -86,6 +86,10 @@ constexpr double long_row_weight = 4;
 constexpr std::string_view serving_source = "aic";
 constexpr double serving_weight = 0.2;
 
+// This file's calls go through PyTorch, and its short rows hold some 75 us that a newer file's whole kernels do not
+// have room for. They would all go into the launch, and make a B200 decode more slowly than an H100.
+constexpr std::string_view source_with_host_time = "cudnn@0b1577c";
+
 Scenario preset_scenario(PresetKind kind, const std::string& name) {
   Scenario scenario;
   assign(scenario, load_preset(kind, name).entries);
@@ -119,6 +123,7 @@ class BuiltInFitter {
           continue;
         devices.insert(device);
         const std::string& source = row.text("source");
+        if (source.starts_with(source_with_host_time) && Seconds(row.number("time_us") * 1e-6) < long_row) continue;
         by_source[source.substr(0, source.find_first_of(":@"))].push_back(attention_row(row, setting, Dtype::bf16));
       }
     }

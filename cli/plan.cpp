@@ -53,6 +53,10 @@ void tell_longest_sequence(Report& report, const Planning& planning) {
   report.headlines.insert(report.headlines.begin(), {"Longest sequence", short_tokens(length), "tokens, on " + gpus});
   report.answer = fmt::format("The longest sequence that fits on {}{} is {} tokens ({}): {}.", gpus,
                               limit_of(planning.goal), with_commas(length), short_tokens(length), outcome_with(best));
+  if (is_at_length_limit(best.scenario)) {
+    report.headlines.front().name = "Longest sequence tried";
+    report.answer = fmt::format("Every length that seqplan can model fits on {}{}, up to {} tokens: {}.", gpus, limit_of(planning.goal), with_commas(length), outcome_with(best));
+  }
 }
 
 void tell_what_would_do(Report& report, const Scenario& job, const Planning& planning, const Options& options) {

@@ -51,14 +51,18 @@ Comparison compare(const std::vector<Scenario>& scenarios, const Goal& goal, std
   std::atomic<Count> done = 0;
   progress.reached(0);
   for_each_in_parallel(options.size(), [&](std::size_t index) {
-    options[index].planning = plan(scenarios[index], goal, engine);
+    try {
+      options[index].planning = plan(scenarios[index], goal, engine);
+    } catch (const InputError& error) {
+      options[index] = {{.nearest_miss = Plan{.scenario = scenarios[index]}}, error.mistakes().front()};
+    }
     progress.reached(++done);
   });
   const bool any_analytical = std::ranges::any_of(options, [](const ComparedOption& option) {
     return !option.planning.plans.empty() && option.best().result.engine == Engine::analytical;
   });
   for (ComparedOption& option : options) {
-    if (any_analytical) rank_again(option.planning, Engine::analytical);
+    if (any_analytical && !option.planning.plans.empty()) rank_again(option.planning, Engine::analytical);
     if (!option.planning.plans.empty()) option.bill = bill_of(option.best().scenario, option.best().result);
   }
 

@@ -66,6 +66,7 @@ std::vector<Doubling> doublings_of(const Scenario& scenario, const Prediction& p
 Scenario at_length(Scenario scenario, Count length) {
   const Workload before = scenario.workload;
   assign(scenario, length_settings(scenario, length));
+  scenario.workload.fixed_time = {};  // it would pass for compute
   const Count total = scenario.workload.cached_tokens + scenario.workload.seq_len;
   std::vector<Count> documents;
   Count old_end = 0;

@@ -6,6 +6,7 @@
 #include "model/scenario/load.hpp"
 #include "model/scenario/readers.hpp"
 #include "sim/predict.hpp"
+#include "model/scenario/features.hpp"
 
 namespace seqplan {
 namespace {
@@ -59,7 +60,13 @@ std::vector<Change> changes_to(const Scenario& scenario) {
   return changes;
 }
 
+Count lacking_features_in(const Scenario& scenario) {
+  const Features features = features_of(scenario);
+  return std::ranges::count_if(scenario.software.lacks, [&](const std::string& lack) { return applies({{lack}}, features); });
+}
+
 std::optional<Remedy> tried(Scenario scenario, Entries settings) {
+  const Count lacking = lacking_features_in(scenario);
   try {
     assign(scenario, settings);
     if (scenario.gpus_used() > scenario.cluster.gpus()) {
@@ -70,7 +77,7 @@ std::optional<Remedy> tried(Scenario scenario, Entries settings) {
     return {};  // beyond the key's range
   }
   if (!job_conflicts(scenario).empty() || !layout_conflicts(scenario).empty()) return {};
-  if (least_memory_of(scenario) > scenario.gpu.memory) return {};
+  if (lacking_features_in(scenario) > lacking || least_memory_of(scenario) > scenario.gpu.memory) return {};
   if (operations_to_time(scenario, Engine::analytical) > most_operations) return {};
   // An integer program would take its whole time limit for each change.
   if (const TilingOptions& tiling = scenario.tiling; tiling.degree > 1) {

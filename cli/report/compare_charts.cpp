@@ -42,6 +42,7 @@ std::vector<Chart> comparison_charts(const Comparison& comparison, const std::ve
   Plot trade{{fmt::format("time for a {}", unit), Unit::seconds}, {paid, costs.unit}, {{"options"}}};
   for (std::size_t index = 0; index < names.size(); ++index) {
     const ComparedOption& option = comparison.options[index];
+    if (!option.refusal.empty()) continue;
     const Prediction& result = option.best().result;
     const Bytes spare = result.memory.capacity - result.memory.peak;
     memory.bars.push_back({names[index],

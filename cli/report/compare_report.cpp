@@ -14,6 +14,10 @@
 namespace seqplan {
 namespace {
 
+std::string fault_of(const ComparedOption& option) {
+  return option.refusal.empty() ? miss_of(option.best(), option.planning.goal) : option.refusal;
+}
+
 class ComparisonText {
  public:
   ComparisonText(const Comparison& comparison, const std::vector<std::string>& names)
@@ -49,7 +53,7 @@ class ComparisonText {
     const ComparedOption& option = options_[index];
     Json json{{"name", names_[index]}, {"file", option.best().scenario.file}};
     if (!option.bill) {
-      json.update({{"settings", Json::object()}, {"error", miss_of(option.best(), option.planning.goal)}});
+      json.update({{"settings", Json::object()}, {"error", fault_of(option)}});
       return json;
     }
     json.update(to_json(option.best()));
@@ -121,6 +125,7 @@ class ComparisonText {
   }
   [[nodiscard]] std::string flip_price(std::size_t index, const BreakEven& even) const {
     const Cluster& own = cluster(index);
+    if (own.price_per_node && !even.per_node) return fmt::format("{} a GPU-hour, which is less than its power alone", rough_money(even.per_gpu_hour));
     if (even.per_node)
       return fmt::format("{} a node (now {})", rough_money(*even.per_node), money(*own.price_per_node));
     return fmt::format("{} a GPU-hour{}", rough_money(even.per_gpu_hour),
@@ -132,7 +137,7 @@ class ComparisonText {
     for (std::size_t index = 0; index < options_.size(); ++index) {
       const ComparedOption& option = options_[index];
       if (!option.bill) {
-        lines.push_back(fmt::format("{}: {}.", names_[index], miss_of(option.best(), option.planning.goal)));
+        lines.push_back(fmt::format("{}: {}.", names_[index], fault_of(option)));
         continue;
       }
       const Scenario& layout = option.best().scenario;
@@ -181,11 +186,11 @@ class ComparisonText {
     }
     const std::size_t rival = options_[cheapest].break_even->with;
     const double saving = *bill(rival).per_unit > 0 ? 1 - *bill(cheapest).per_unit / *bill(rival).per_unit : 0;
-    return fmt::format(
-        "{} is the cheapest{}: a {} takes {} and costs {}, against {}, a saving of {}{}; the answer flips above {}.",
-        names_[cheapest], fastest == cheapest ? " and the fastest" : "", unit, to_text(bill(cheapest).time_per_unit),
-        money(*bill(cheapest).per_unit), outcome_of(rival, " and "), percent(saving),
-        is_in_doubt(cheapest, rival) ? " that is within the model's error" : "", flip_price(cheapest));
+    const bool all_priced = std::ranges::all_of(options_, [](const ComparedOption& each) { return !each.bill || each.bill->per_unit; });
+    return fmt::format("{0} is the cheapest{1}{2}: a {3} takes {4} and costs {5}, against {6}, so {0} saves {7}{8}; the answer flips if it costs more than {9}.",
+                       names_[cheapest], all_priced ? "" : " of those with a price", fastest == cheapest ? " and the fastest" : "", unit,
+                       to_text(bill(cheapest).time_per_unit), money(*bill(cheapest).per_unit), outcome_of(rival, " and "), percent(saving),
+                       is_in_doubt(cheapest, rival) ? " (within the model's error)" : "", flip_price(cheapest));
   }
 
   [[nodiscard]] std::size_t first_other(std::size_t than) const {
@@ -212,10 +217,10 @@ class ComparisonText {
     for (std::size_t index = 0; index < options_.size(); ++index) {
       const Prediction& result = options_[index].best().result;
       std::vector<std::string> own = notes_without_flags(result);
-      std::ranges::move(headroom_notes(result), std::back_inserter(own));
+      if (options_[index].bill) std::ranges::move(headroom_notes(result), std::back_inserter(own));
       if (!is_one_job())
         own.insert(own.begin(), fmt::format("The job is {}.", job_of(options_[index].best().scenario)));
-      if (result.gpus < cluster(index).gpus()) own.emplace_back("Only the GPUs that the layout uses are paid for.");
+      if (options_[index].bill && result.gpus < cluster(index).gpus()) own.emplace_back("Only the GPUs that the layout uses are paid for.");
       for (std::string& note : own) {
         auto known = std::ranges::find_if(owners, [&](const auto& entry) { return entry.first == note; });
         if (known == owners.end()) known = owners.insert(known, {std::move(note), {}});

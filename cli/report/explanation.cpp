@@ -62,15 +62,15 @@ std::string hiding_line(const Hiding& hiding, const Scenario& scenario) {
   const std::string limit = fmt::format("{:.0f}%", 100 * hidden_share);
   switch (hiding.kind) {
     case Hiding::Kind::always:
-      return fmt::format("Communication stays hidden (the GPUs wait under {} of the time) down to {} tokens per GPU.",
+      return fmt::format("Communication stays hidden (it and the host take under {} of the time) down to {} tokens per GPU.",
                          limit, tokens);
     case Hiding::Kind::never:
       return fmt::format(
-          "No length hides the communication: at {} tokens per GPU, the GPUs still wait over {} of the time.", tokens,
+          "No length hides the communication: at {} tokens per GPU, it and the host still take over {} of the time.", tokens,
           limit);
     default:
       return fmt::format(
-          "Communication hides (the GPUs wait under {} of the time) above about {} tokens per GPU, or {} in a "
+          "Communication hides (it and the host take under {} of the time) above about {} tokens per GPU, or {} in a "
           "sequence; this layout has {} per GPU.",
           limit, tokens, rounded_count(hiding.tokens_per_gpu * scenario.cp()), now);
   }

@@ -136,7 +136,8 @@ class SweepCharts {
     for (const std::size_t point : winners_.points)
       best[sweep_.points[point].at[along_]] = sweep_.score_of(sweep_.points[point]);
     const auto behind = [&](const SweepPoint& point) {
-      const double least = best.at(point.at[along_]);
+      const auto winner = best.find(point.at[along_]);
+      const double least = winner == best.end() ? 0 : winner->second;
       return least > 0 ? sweep_.score_of(point) / least - 1 : 0;
     };
     return {"margins", "How far behind the winner", "The winner is at 0%. A gap under 2% is too close to call.",

@@ -8,6 +8,7 @@
 #include "cli/report/prediction.hpp"
 #include "cli/report/sweep_report.hpp"
 #include "model/base/text.hpp"
+#include "sim/bill.hpp"
 
 namespace seqplan {
 namespace {
@@ -28,6 +29,17 @@ const std::string& typed_value(const Sweep& sweep, std::size_t point, std::size_
 
 std::string_view superlative_of(const Sweep& sweep) {
   return sweep.request.goal.objective == Objective::cost ? "cheapest" : "fastest";
+}
+
+// What the objective is after.
+std::string figure_at(const Sweep& sweep, const SweepPoint& point) {
+  if (sweep.request.goal.objective == Objective::time) return to_text(point.layout->result.time());
+  const Bill bill = bill_of(point.layout->scenario, point.layout->result);
+  return fmt::format("{}{} for a {}", money(sweep.score_of(point)), bill.per_unit ? "" : " GPU-hours", bill.unit);
+}
+
+bool varies_length(const Sweep& sweep) {
+  return std::ranges::any_of(sweep.request.axes, [](const SweepAxis& axis) { return axis.scale == SweepAxis::Scale::tokens && axis.values.size() > 1; });
 }
 
 std::string remark_on(const Sweep& sweep, const SweepPoint& point) {
@@ -93,7 +105,7 @@ Table sweep_table(const Sweep& sweep, const Winners& winners) {
 std::string reign_text(const Sweep& sweep, const Winners& winners, const Contest& contest, std::size_t index) {
   const Reign& reign = contest.reigns[index];
   const std::size_t axis = *contest.axis;
-  std::string who = reign.has_winner ? rival_name(sweep, winners, sweep.points[reign.first]) : "nothing that fits";
+  std::string who = reign.has_winner ? rival_name(sweep, winners, sweep.points[reign.first]) : "no layout";
   // Its other degrees may change along the way.
   if (reign.has_winner && who != rival_name(sweep, winners, sweep.points[reign.last]))
     who = values_at(sweep, sweep.points[reign.first], winners.rival_axes);
@@ -101,7 +113,7 @@ std::string reign_text(const Sweep& sweep, const Winners& winners, const Contest
   if (reign.close_from && !reign.is_close() && index + 1 == contest.reigns.size())
     remark = fmt::format(" (too close to call from {})", typed_value(sweep, *reign.close_from, axis));
   if (reign.has_winner && reign.first == reign.last && winners.rival_axes.empty())
-    remark = fmt::format(" ({})", to_text(sweep.points[reign.first].layout->result.time()));
+    remark = fmt::format(" ({})", figure_at(sweep, sweep.points[reign.first]));
   const bool is_last = index + 1 == contest.reigns.size();
   if (sweep.request.axes[axis].key == "cluster.nodes" && reign.has_winner) {
     const auto gpus = [&](std::size_t point) {
@@ -158,19 +170,18 @@ std::string overview_of(const Sweep& sweep) {
 }
 
 std::string best_text(const Sweep& sweep, const Winners& winners, const SweepPoint& best) {
-  if (!is_one_job(sweep)) {
-    const auto time_of = [](const SweepPoint& point) {
-      return point.acceptable ? point.layout->result.time() : Seconds();
-    };
-    const SweepPoint& longest = *std::ranges::max_element(sweep.points, {}, time_of);
-    return fmt::format("the time runs from {} at {} to {} at {}", to_text(time_of(best)),
-                       values_at(sweep, best, all_axes(sweep)), to_text(time_of(longest)),
-                       values_at(sweep, longest, all_axes(sweep)));
+  if (varies_length(sweep)) {
+    std::vector<const SweepPoint*> points;
+    for (const SweepPoint& point : sweep.points) {
+      if (point.acceptable) points.push_back(&point);
+    }
+    const auto [shortest, longest] = std::ranges::minmax(points, {}, [](const SweepPoint* point) { return point->layout->result.time(); });
+    return fmt::format("the time runs from {} at {} to {} at {}", to_text(shortest->layout->result.time()), values_at(sweep, *shortest, all_axes(sweep)),
+                       to_text(longest->layout->result.time()), values_at(sweep, *longest, all_axes(sweep)));
   }
-  const bool close = winners.contests.size() == 1 && !winners.contests.front().axis &&
-                     winners.contests.front().reigns.front().is_close();
-  return fmt::format("the {} point is {}, in {}{}", superlative_of(sweep), values_at(sweep, best, all_axes(sweep)),
-                     to_text(best.layout->result.time()), close ? ", though the next is too close to call" : "");
+  const bool close = winners.contests.size() == 1 && !winners.contests.front().axis && winners.contests.front().reigns.front().is_close();
+  return fmt::format("the {} point{} is {} ({}){}", superlative_of(sweep), is_one_job(sweep) ? "" : " for the same work", values_at(sweep, best, all_axes(sweep)),
+                     figure_at(sweep, best), close ? ", though the next is too close to call" : "");
 }
 
 std::string as_sentence(std::string text) {
@@ -187,7 +198,8 @@ void add_conclusion(Report& report, const Sweep& sweep, const Winners& winners) 
   }
   const std::vector<Contest>& contests = winners.contests;
   if (contests.size() == 1 && contests.front().axis) {
-    const std::string contest = contest_text(sweep, winners, contests.front());
+    std::string contest = contest_text(sweep, winners, contests.front());
+    if (sweep.request.goal.objective == Objective::cost && !varies_length(sweep)) contest += "; " + best_text(sweep, winners, *best);
     report.answer =
         winners.rival_axes.empty() ? fmt::format("{}; {}.", overview_of(sweep), contest) : as_sentence(contest);
     return;
@@ -310,7 +322,7 @@ bool is_one_job(const Sweep& sweep) {
 const SweepPoint* best_point(const Sweep& sweep) {
   const SweepPoint* best = nullptr;
   for (const SweepPoint& point : sweep.points) {
-    if (point.acceptable && (best == nullptr || sweep.score_of(point) < sweep.score_of(*best))) best = &point;
+    if (point.acceptable && (best == nullptr || sweep.beats(point, *best))) best = &point;
   }
   return best;
 }

@@ -87,7 +87,17 @@ std::optional<Extreme> longest_sequence(const Scenario& job, const Goal& goal) {
       too_long = steps;
     }
   }
+  // The notes on how the job's own length came about no longer hold.
+  const auto is_on_length = [](const std::string& note) { return note.find(" pixels and ") != std::string::npos || note.starts_with("This decodes"); };
+  if (longest) std::erase_if(longest->scenario.notes, is_on_length);
   return longest;
+}
+
+bool is_at_length_limit(Scenario scenario) {
+  const Count longer = length_of(scenario) + length_step;
+  if (longer > longest_length) return true;
+  assign(scenario, length_settings(scenario, longer));
+  return !job_conflicts(scenario).empty();
 }
 
 Planning plan_fewest_gpus(const Scenario& job, const Goal& goal, std::optional<Engine> engine) {

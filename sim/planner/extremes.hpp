@@ -24,6 +24,9 @@ std::optional<Extreme> fewest_gpus(const Scenario& job, const Goal& goal);
 // In steps of length_step. For decode it is the cache that grows. Throws InputError if the mask fixes the length.
 std::optional<Extreme> longest_sequence(const Scenario& job, const Goal& goal);
 
+// Whether a longer sequence would pass one of seqplan's own limits, so that nothing is known of it.
+bool is_at_length_limit(Scenario scenario);
+
 // The list for that edge. Where there is none, it is that of the job as it stands, with its nearest miss.
 Planning plan_fewest_gpus(const Scenario& job, const Goal& goal, std::optional<Engine> engine);
 Planning plan_longest_sequence(const Scenario& job, const Goal& goal, std::optional<Engine> engine);

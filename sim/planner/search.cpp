@@ -263,6 +263,7 @@ class Search {
     const Score& known = split.is_tried() && split.promise() != Score::worst() ? split.promise() : split.bound();
     if (known.overflow > Bytes()) return std::string(too_big);
     if (known.lateness > Seconds()) return std::string(too_late);
+    if (!split.split().usual && !is_alive(split, Aim::first_place)) return std::string(odd_degrees);
     if (!split.is_tried() && is_alive(split, Aim::list))
       return std::string(too_large_.contains(&split) ? too_large_to_time : not_reached);
     return std::string(goal_.objective == Objective::cost ? too_dear : too_slow);

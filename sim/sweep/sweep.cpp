@@ -11,6 +11,7 @@
 #include "model/base/parallel.hpp"
 #include "model/base/text.hpp"
 #include "model/base/watcher.hpp"
+#include "sim/bill.hpp"
 
 namespace seqplan {
 namespace {
@@ -139,9 +140,12 @@ std::vector<std::string> Sweep::assignments_at(const SweepPoint& point) const {
 }
 
 double Sweep::score_of(const SweepPoint& point) const {
-  const Prediction& result = point.layout->result;
-  const bool by_price = request.goal.objective == Objective::cost && result.cost;
-  return by_price ? *result.cost : request.goal.score(result.time(), result.gpus).value;
+  const Bill bill = bill_of(point.layout->scenario, point.layout->result);
+  return request.goal.objective == Objective::cost ? bill.per_unit.value_or(bill.gpu_hours_per_unit) : bill.time_per_unit.value();
+}
+
+bool Sweep::beats(const SweepPoint& one, const SweepPoint& other) const {
+  return Score{.value = score_of(one)}.beats({.value = score_of(other)});
 }
 
 SweepPoint Sweep::evaluate(const std::vector<std::string>& assignments) const {

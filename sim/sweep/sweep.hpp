@@ -34,8 +34,9 @@ struct Sweep {
   Engine engine = Engine::analytical;
 
   [[nodiscard]] std::vector<std::string> assignments_at(const SweepPoint& point) const;
-  // By the objective; lower is better.
+  // By the objective, for the same work; lower is better.
   [[nodiscard]] double score_of(const SweepPoint& point) const;
+  [[nodiscard]] bool beats(const SweepPoint& one, const SweepPoint& other) const;  // by more than rounding
   // A point off the grid, with the sweep's engine.
   [[nodiscard]] SweepPoint evaluate(const std::vector<std::string>& assignments) const;
 };

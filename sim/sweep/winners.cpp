@@ -65,13 +65,11 @@ class Judge {
     std::erase_if(field, [&](std::size_t point) { return !sweep_.points[point].acceptable; });
     if (field.empty()) return {any, any};
     const auto score = [&](std::size_t point) { return sweep_.score_of(sweep_.points[point]); };
-    std::ranges::stable_sort(field, {}, score);
-    const bool close = field.size() > 1 && score(field[1]) <= score(field[0]) * (1 + too_close_to_call);
-    winning_.insert(field[0]);
-    return {.first = field[0],
-            .last = field[0],
-            .has_winner = true,
-            .close_from = close ? std::optional(field[0]) : std::nullopt};
+    std::size_t best = field.front();
+    for (const std::size_t point : field) best = sweep_.beats(sweep_.points[point], sweep_.points[best]) ? point : best;
+    const bool close = std::ranges::any_of(field, [&](std::size_t point) { return point != best && score(point) <= score(best) * (1 + too_close_to_call); });
+    winning_.insert(best);
+    return {.first = best, .last = best, .has_winner = true, .close_from = close ? std::optional(best) : std::nullopt};
   }
 
   [[nodiscard]] bool same_winner(const Reign& a, const Reign& b) const {
@@ -87,12 +85,13 @@ class Judge {
 
   void add_contests(std::vector<Contest>& contests, std::size_t axis) {
     // By the other conditions, and then by this one.
-    std::map<Indices, std::map<std::size_t, Indices>> fields;
+    std::map<Indices, std::map<double, Indices>> fields;
+    const std::vector<double>& numbers = sweep_.request.axes[axis].numbers;
     for (std::size_t point = 0; point < sweep_.points.size(); ++point) {
       Indices held = sweep_.points[point].at;
       const std::size_t value = std::exchange(held[axis], 0);
       for (const std::size_t rival : rivals_) held[rival] = 0;
-      fields[held][value].push_back(point);
+      fields[held][numbers.empty() ? static_cast<double>(value) : numbers[value]].push_back(point);
     }
     for (const auto& [held, by_value] : fields) {
       std::vector<Reign>& reigns = contests.emplace_back(Contest{axis}).reigns;
@@ -130,7 +129,7 @@ class Judge {
       });
       if (!points[0].acceptable && !points[1].acceptable) return {};
       const bool holds =
-          points[0].acceptable && (!points[1].acceptable || sweep_.score_of(points[0]) <= sweep_.score_of(points[1]));
+          points[0].acceptable && (!points[1].acceptable || !sweep_.beats(points[1], points[0]));
       (holds ? low : high) = middle;
     }
     return std::llround(std::sqrt(low * high));

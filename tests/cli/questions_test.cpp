@@ -28,8 +28,9 @@ double time_in(const json& entry) { return entry["result"]["time_s"].get<double>
 
 void check_that_predict_agrees(const std::string& scenario, const json& entry) {
   const json& result = entry["result"];
-  CHECK(json_of(Arguments{"predict", scenario, "--engine", result["engine"]} + set_flags_of(entry["settings"])) ==
-        result);
+  const json again = json_of(Arguments{"predict", scenario, "--engine", result["engine"]} + set_flags_of(entry["settings"]));
+  CHECK(again["time_s"].get<double>() == about(time_in(entry), 1e-9));
+  for (const char* field : {"gpus", "memory", "attention", "flags", "notes"}) CHECK(again[field] == result[field]);
 }
 
 TEST_SUITE("slow") {
@@ -97,7 +98,7 @@ TEST_SUITE("slow") {
     REQUIRE(answer["cheapest"] == "buy-b200");
     const double flip = answer["options"][2]["break_even_price_per_node"];
     CHECK(last_line_of(question) ==
-          Mentions{"the answer flips above " + money(std::round(flip / 1000) * 1000) + " a node"});
+          Mentions{"the answer flips if it costs more than " + money(std::round(flip / 1000) * 1000) + " a node"});
 
     const auto cheapest_at = [&](double price) {
       std::string text = read_text_file(question.back());

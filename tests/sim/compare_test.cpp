@@ -44,6 +44,20 @@ TEST_CASE("a GPU that is twice as fast breaks even at twice the price") {
   CHECK_FALSE(all.options[3].bill);
 }
 
+TEST_CASE("an option whose pinned keys allow no layout leaves the others") {
+  const Comparison all = compare({ideal_option({"ring.degree=2"}), ideal_option({})}, {}, std::nullopt);
+  CHECK(all.options[0].refusal == Mentions{"the cluster has 1"});
+  CHECK(all.fastest == 1);
+}
+
+TEST_CASE("a B200 decodes faster than an H100, since its memory is faster") {
+  const auto on = [](const std::string& cluster) {
+    return open_scenario_with({"model.preset=llama-3.1-8b", "model.heads=32", "model.kv_heads=8", "model.head_dim=128", "workload.dtype=bf16",
+                               "workload.kind=decode", "workload.seq_len=128k", "cluster.gpus_per_node=2", "cluster.preset=" + cluster});
+  };
+  CHECK(compare({on("dgx-h100"), on("dgx-b200")}, {}, Engine::analytical).fastest == 1);
+}
+
 TEST_CASE("options are compared for the same work, and must be of one kind") {
   const Comparison all = compare({ideal_option({}), ideal_option({"workload.batch=3"})}, {}, std::nullopt);
   CHECK(all.options[1].price_ratio == about(1));

@@ -44,6 +44,11 @@ TEST_CASE("a ring hides from the length at which a block's kernel takes about as
   }
 }
 
+TEST_CASE("a fixed time does not hide communication") {
+  const Settings step{"model.preset=llama-3.1-8b", "workload.kind=prefill", "ring.degree=8"};
+  CHECK(explained(step + Settings{"workload.fixed_time=20s"}).hiding->tokens_per_gpu == explained(step).hiding->tokens_per_gpu);
+}
+
 TEST_CASE("under a window, no length hides Ulysses' exchanges") {
   CHECK(explained({"ulysses.degree=8", "mask.window=1k"}).hiding->kind == Hiding::Kind::never);
   CHECK_FALSE(explained({}).hiding);

@@ -209,6 +209,25 @@ TEST_CASE("the fewest GPUs are those that brute force finds, on as many nodes as
   CHECK(*find(fewest.first().settings, "cluster.nodes")->value.as<Count>() == ceil_div(gpus, 2));
 }
 
+TEST_CASE("the fewest GPUs may be more than the cluster has, for a degree that is pinned") {
+  const Scenario job = open_scenario_with(small_model({"ring.degree=12", "software.preset=megatron"}));
+  CHECK(fewest_gpus(job, {})->scenario.cluster.nodes == 2);
+  CHECK(refusal_by([&] { plan(job, Goal{}, std::nullopt); }) == Mentions{"the cluster has 8"});
+}
+
+TEST_CASE("a cache that a window bounds has no longest sequence") {
+  const Scenario job = open_scenario_with(small_model({"workload.kind=decode", "mask.window=4k", "cluster.gpus_per_node=1"}));
+  CHECK(is_at_length_limit(longest_sequence(job, {})->scenario));
+  CHECK_FALSE(is_at_length_limit(job));
+}
+
+TEST_CASE("no remedy is one that the stack lacks") {
+  const Scenario job = scenario_with(small_model({"software.preset=deepspeed", "gpu.memory=8 GiB"}));
+  const std::vector<Remedy> remedies = remedies_for(job);
+  CHECK_FALSE(remedies.empty());
+  for (const Remedy& remedy : remedies) CHECK_FALSE((find(remedy.settings, "parallel.tp") != nullptr || find(remedy.settings, "parallel.pp") != nullptr));
+}
+
 TEST_CASE("the longest sequence is where the KV cache fills the memory") {
   // A token takes 4 layers x 4 heads x 2 x 128 x 2 bytes = 8 KiB, so a further GiB holds 128k more.
   const auto longest = [](int gib) {

@@ -89,6 +89,15 @@ TEST_CASE("the winner changes at the length that hand arithmetic gives") {
   CHECK(real(*reigns[1].from_tokens) == about(10'000, 0.03));
 }
 
+TEST_CASE("points are compared for the same work, and lengths in their order") {
+  // Four GPUs do four sequences in the time that one does one.
+  const Settings ideal = llama_64k() + Settings{"software.preset=ideal"};
+  const Sweep batches = swept(ideal, {"parallel.dp,workload.batch=[1,1],[4,4]"});
+  CHECK(batches.score_of(batches.points[1]) == about(batches.score_of(batches.points[0]) / 4));
+  const Sweep lengths = swept(ideal + Settings{"intranode.bandwidth=10 GB/s"}, {"workload.seq_len=1M,1k,512k,2k", "ring.degree=1,8"});
+  CHECK(winners_of(lengths).contests.at(0).reigns.size() == 2);
+}
+
 TEST_CASE("a layout that does not fit cannot win") {
   const Sweep all =
       swept(llama_64k() + Settings{"software.preset=ideal", "intranode.bandwidth=1 GB/s", "workload.pass=forward"},
