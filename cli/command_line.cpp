@@ -188,6 +188,9 @@ void add_planning_commands(CLI::App& app, Options& options) {
   CLI::App& compare = *app.add_subcommand("compare", "Plan each option, and give its cost and its break-even price");
   add_scenario(compare, options);
   compare.add_option("OTHERS", options.other_scenarios, "The other options. --set applies to all")->required();
+  compare.add_option("--name", options.names, "What to call an option, in place of its file's name; once for each")
+      ->type_name("TEXT")
+      ->allow_extra_args(false);
   add_goal(compare, options);
   add_engine(compare, options);
   add_report(compare, options);

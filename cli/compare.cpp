@@ -32,6 +32,9 @@ std::vector<std::string> option_names(const std::vector<std::string>& paths) {
 Answer compare_command(const Options& options, OutputFiles& files) {
   std::vector<std::string> paths = options.other_scenarios;
   paths.insert(paths.begin(), options.scenario);
+  const std::vector<std::string> names = options.names.empty() ? option_names(paths) : options.names;
+  if (names.size() != paths.size())
+    throw InputError(fmt::format("--name: give it once for each of the {} options, or not at all", paths.size()));
   std::vector<Scenario> scenarios;
   std::vector<std::string> mistakes;
   for (const std::string& path : paths) {
@@ -45,7 +48,6 @@ Answer compare_command(const Options& options, OutputFiles& files) {
   if (!mistakes.empty()) throw InputError(mistakes);
 
   const Comparison comparison = compare(scenarios, options.goal(), options.engine);
-  const std::vector<std::string> names = option_names(paths);
   Report report = compare_report(comparison, names);
   if (options.wants_page()) add_compare_page(report, comparison, names);
   return answer_with(report, options, files);

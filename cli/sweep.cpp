@@ -14,7 +14,7 @@ Answer sweep_command(const Options& options, OutputFiles& files) {
   const Winners winners = options.format == Format::csv && !options.wants_page() ? Winners{} : winners_of(all);
 
   Report report;
-  if (options.format == Format::json) {
+  if (options.format == Format::json || options.keeps_json) {
     report.json = {{"format", result_format}, {"points", Json::array()}, {"changes", changes_json(all, winners)}};
     for (const SweepPoint& point : all.points) report.json["points"].push_back(point_json(all, point));
   } else if (options.format == Format::csv) {

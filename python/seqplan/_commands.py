@@ -24,7 +24,8 @@ def predict(
     """The time, overlap and memory of one layout, and what limits it."""
     request = Request("predict", overrides, engine=engine, calibration=calibration, explain=explain, trace=trace)
     request.add_scenario(scenario)
-    return Result(request)
+    # Its text and page take several further predictions, which a loop over many should not pay for.
+    return Result(request, lazy=trace is None)
 
 
 def plan(
@@ -36,12 +37,15 @@ def plan(
     max_time: float | str | None = None,
     min_gpus: bool = False,
     max_seq_len: bool = False,
+    exhaustive: bool = False,
+    explain: bool = False,
+    trace: File | None = None,
     engine: Engine | None = None,
     calibration: File | None = None,
 ) -> Result:
     """The best layouts, in `plans`. A layout key that is given is pinned. `max_time` is seconds, or such as "2 min"."""
-    request = Request("plan", overrides, top=top, objective=objective, engine=engine, calibration=calibration)
-    request.add_flags(max_time=_time(max_time), min_gpus=min_gpus, max_seq_len=max_seq_len)
+    request = Request("plan", overrides, engine=engine, calibration=calibration, explain=explain, trace=trace)
+    request.add_flags(top=top, min_gpus=min_gpus, max_seq_len=max_seq_len, **_goal(objective, max_time, exhaustive))
     request.add_scenario(scenario)
     return Result(request)
 
@@ -52,6 +56,9 @@ def sweep(
     overrides: Settings | None = None,
     *,
     plan: bool = False,
+    objective: Objective | None = None,
+    max_time: float | str | None = None,
+    exhaustive: bool = False,
     engine: Engine | None = None,
     calibration: File | None = None,
 ) -> Result:
@@ -59,7 +66,8 @@ def sweep(
 
     `vary` gives each key a list of values, or text as `--vary` takes it, such as "32k..1M".
     """
-    request = Request("sweep", overrides, plan=plan, engine=engine, calibration=calibration)
+    request = Request("sweep", overrides, engine=engine, calibration=calibration)
+    request.add_flags(plan=plan, **_goal(objective, max_time, exhaustive))
     for key, values in _toml.flattened(vary).items():
         request.add_flags(vary=f"{key}={_axis(key, values)}")
     request.add_scenario(scenario)
@@ -70,6 +78,9 @@ def compare(
     scenarios: Iterable[Scenario] | Mapping[str, Scenario],
     overrides: Settings | None = None,
     *,
+    objective: Objective | None = None,
+    max_time: float | str | None = None,
+    exhaustive: bool = False,
     engine: Engine | None = None,
     calibration: File | None = None,
 ) -> Result:
@@ -77,10 +88,13 @@ def compare(
     if isinstance(scenarios, str | os.PathLike):
         raise TypeError("compare() takes a list of scenarios, or a dict that names each")
     request = Request("compare", overrides, engine=engine, calibration=calibration)
-    if not isinstance(scenarios, Mapping):
-        scenarios = {f"option {number}": scenario for number, scenario in enumerate(scenarios, 1)}
-    for name, scenario in scenarios.items():
-        request.add_scenario(scenario, str(name))
+    request.add_flags(**_goal(objective, max_time, exhaustive))
+    if isinstance(scenarios, Mapping):
+        for name in scenarios:
+            request.add_flags(name=str(name))
+        scenarios = scenarios.values()
+    for number, scenario in enumerate(scenarios, 1):
+        request.add_scenario(scenario, f"option {number}")
     return Result(request)
 
 
@@ -118,8 +132,9 @@ def validate(
     return Result(request)
 
 
-def _time(time: float | str | None) -> str | None:
-    return time if time is None or isinstance(time, str) else f"{time} s"
+def _goal(objective: Objective | None, max_time: float | str | None, exhaustive: bool) -> dict[str, object]:
+    with_unit = max_time if max_time is None or isinstance(max_time, str) else f"{max_time} s"
+    return {"objective": objective, "max_time": with_unit, "exhaustive": exhaustive}
 
 
 def _axis(key: str, values: Any) -> str:

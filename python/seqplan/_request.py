@@ -43,17 +43,17 @@ class Request:
         else:
             raise TypeError(f"a scenario is a path or a dict, not {type(scenario).__name__}")
 
-    def send(self, with_page: bool) -> list[str]:
-        """Returns the JSON, the text and the page."""
-        words = [self.command, *self._flags, "--", *self._operands]
+    def send(self, for_people: bool) -> list[str]:
+        """Returns the JSON, and if it is for people, the text and the page."""
+        words = [self.command, *self._flags, "--format", "text" if for_people else "json", "--", *self._operands]
         for word in words:
             if "\0" in word:
                 raise InputError(f"{word!r} holds a null character")
         try:
-            outputs = _worker.run([os.fsencode(word) for word in words], self._texts, with_page)
+            outputs = _worker.run([os.fsencode(word) for word in words], self._texts, for_people)
         except InputError as error:
             raise InputError(self._without_line_numbers(str(error))) from None
-        return [output.decode(errors="replace") for output in outputs]
+        return [output.decode(errors="replace") for output in outputs[: 3 if for_people else 1]]
 
     def _without_line_numbers(self, message: str) -> str:
         """A dict has no lines."""

@@ -2,8 +2,10 @@
 
 import html
 import json
+import math
 from typing import TYPE_CHECKING, Any
 
+from seqplan._core import InputError
 from seqplan._request import Request
 
 if TYPE_CHECKING:
@@ -11,6 +13,8 @@ if TYPE_CHECKING:
 
 # The field that holds a table's rows. A prediction is one row itself.
 _ROWS = {"plan": "plans", "sweep": "points", "compare": "options", "calibrate": "fits", "validate": "rows"}
+
+_STALE = "The files of this prediction have changed or moved since it was made. Its fields are:"
 
 
 class Fields(dict[str, Any]):
@@ -28,9 +32,9 @@ class Fields(dict[str, Any]):
 class Result(Fields):
     """The fields of `--format json`. It prints as the command's text, and shows as its page in Jupyter."""
 
-    def __init__(self, request: Request) -> None:
-        fields, self._text, self._page = request.send(with_page=True)
-        self._command = request.command
+    def __init__(self, request: Request, lazy: bool = False) -> None:
+        self._request = request
+        fields, *self._views = request.send(for_people=not lazy)
         super().__init__(json.loads(fields, object_hook=Fields))
 
     def to_dataframe(self) -> "pandas.DataFrame":
@@ -39,18 +43,46 @@ class Result(Fields):
             import pandas
         except ImportError as error:
             raise ImportError("to_dataframe() needs pandas: pip install pandas") from error
-        return pandas.json_normalize(self[_ROWS[self._command]] if self._command in _ROWS else [dict(self)])
+        rows = _ROWS.get(self._request.command)
+        frame = pandas.json_normalize(self[rows] if rows else [dict(self)])
+        for column in frame.filter(regex="_range_s$"):
+            ranges = frame.pop(column)
+            frame[f"{column}.low"], frame[f"{column}.high"] = ranges.str[0].astype(float), ranges.str[1].astype(float)
+        return frame
 
     def to_html(self) -> str:
-        """The page that `--report` writes."""
-        return self._page
+        """The page that `--report` writes, or the text where the command has no page."""
+        text, page = self._text_and_page()
+        return page or f"<pre>{html.escape(text)}</pre>"
+
+    def _text_and_page(self) -> list[str]:
+        if not self._views:
+            self._views = self._predict_again() or [f"{_STALE}\n{json.dumps(self, indent=2)}", ""]
+        return self._views
+
+    def _predict_again(self) -> list[str] | None:
+        """None if it would describe another prediction than this."""
+        try:
+            fields, *views = self._request.send(for_people=True)
+        except InputError:
+            return None
+        return views if _agree(json.loads(fields), self) else None
 
     def __repr__(self) -> str:
-        return self._text.rstrip("\n")
+        return self._text_and_page()[0].rstrip("\n")
 
     def _repr_html_(self) -> str:
+        if not self._text_and_page()[1]:
+            return self.to_html()
         # The frame keeps the page's styles and scripts apart from the notebook's.
         return (
-            f'<iframe sandbox="allow-scripts" title="seqplan {self._command}" srcdoc="{html.escape(self.to_html())}" '
+            f'<iframe sandbox="allow-scripts" title="seqplan" srcdoc="{html.escape(self.to_html())}" '
             'style="width: 100%; height: 40em; border: 0; resize: vertical"></iframe>'
         )
+
+
+def _agree(a: dict[str, Any], b: dict[str, Any]) -> bool:
+    """The event engine's last digits differ from run to run."""
+    figures = ["time_s", "cost_per_step", "cost_per_sample"]
+    close = all(math.isclose(a.get(name, 0), b.get(name, 0), rel_tol=1e-6) for name in figures)
+    return close and all(a[name] == b[name] for name in ["gpus", "memory", "attention", "notes"])

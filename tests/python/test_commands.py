@@ -138,7 +138,7 @@ def test_bad_input_has_the_command_lines_message(starter, program, keywords, wor
         (lambda job: seqplan.predict("job.toml\0.bak"), "null character"),
         (lambda job: seqplan.sweep(job, {}), "--vary"),
         (lambda job: seqplan.sweep(job, {"ring.degree": []}), "ring.degree"),
-        (lambda job: seqplan.compare([job]), "two|2"),
+        (lambda job: seqplan.compare([job]), "required"),
         (lambda job: seqplan.calibrate(job, [], output="profile.toml"), "FILE"),
     ],
 )

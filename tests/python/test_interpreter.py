@@ -11,8 +11,8 @@ import pytest
 import seqplan
 
 # Hours of work, unless it is stopped.
-ENDLESS = """seqplan.sweep(job, {"workload.batch": "1..5000+1"}, {"ring.degree": 512, "cluster.nodes": 64,
-    "workload.seq_len": "1M"}, engine="event")"""
+LARGE_RING = {"ring.degree": 256, "cluster.nodes": 32, "workload.seq_len": "1M"}
+ENDLESS = f"seqplan.sweep(job, {{'workload.batch': '1..9000+1'}}, {LARGE_RING}, engine='event')"
 
 # CBC is in play for a tiling's exact solver.
 EXACT_TILING = {"tiling.degree": 2, "tiling.solver": "ilp", "tiling.objective": "traffic", "tiling.steps": 0}

@@ -54,3 +54,11 @@ def test_jupyter_gets_the_page_in_one_sandboxed_frame(job):
     ((tag, attributes),) = tags
     assert (tag, attributes["sandbox"], attributes["srcdoc"]) == ("iframe", "allow-scripts", result.to_html())
     assert "<svg" in result.to_html()
+
+
+@pytest.mark.parametrize("change", [lambda text: text.replace("128k", "64k"), lambda text: "broken"])
+def test_a_prediction_never_prints_as_another(starter, change):
+    result = seqplan.predict(starter)
+    starter.write_text(change(starter.read_text()))
+    assert "have changed" in str(result)
+    assert str(result.time_s) in result.to_html()
