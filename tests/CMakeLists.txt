@@ -25,7 +25,15 @@ seqplan_tests(sim seqplan::sim)
 seqplan_tests(backend seqplan::backend)
 seqplan_tests(calibration seqplan::calibration)
 seqplan_tests(cli seqplan::cli)
+seqplan_tests(fuzz seqplan::calibration seqplan::backend)
 seqplan_tests(properties seqplan::sim seqplan::check seqplan::backend)
+
+# Through the program itself. The sanitizers cannot start under a cap on memory.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  foreach(name limits schema)
+    add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/input/${name}_test.py $<TARGET_FILE:seqplan>)
+  endforeach()
+endif()
 
 # Run by scripts/bench, and never as a test.
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.cpp)
@@ -33,6 +41,10 @@ add_executable(seqplan-bench ${benchmarks})
 target_link_libraries(seqplan-bench PRIVATE seqplan::sim seqplan::test_support benchmark::benchmark PkgConfig::SimGrid)
 add_executable(seqplan-tiling-bench bench/tiling/solvers.cpp)
 target_link_libraries(seqplan-tiling-bench PRIVATE seqplan::sim seqplan::test_support)
+
+if(SEQPLAN_FUZZ)
+  add_subdirectory(fuzz)
+endif()
 
 if(SEQPLAN_HAS_CUDA)
   add_subdirectory(cuda)
