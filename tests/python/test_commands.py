@@ -150,3 +150,13 @@ def test_bad_values_are_named(job, call, message):
 def test_the_command_keeps_its_exit_statuses(program):
     assert program("--version").stdout == f"seqplan {seqplan.__version__}\n"
     assert program("predict", "absent.toml").returncode == 2
+
+
+def test_compare_needs_a_name_for_each_option_or_none(starter, program):
+    assert "--name: give it once for each of the 2" in program("compare", starter, starter, "--name", "a").stderr
+
+
+def test_the_manuals_example_runs(capsys):
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    exec(manual.partition("```python")[2].partition("```")[0], {})
+    assert "result.time_s" in capsys.readouterr().out
