@@ -69,8 +69,10 @@ std::string hiding_line(const Hiding& hiding, const Scenario& scenario) {
           "No length hides the communication: at {} tokens per GPU, the GPUs still wait over {} of the time.", tokens,
           limit);
     default:
-      return fmt::format("Communication hides (the GPUs wait under {} of the time) above about {} tokens per GPU, or {} in a sequence; this layout has {} per GPU.",
-                         limit, tokens, rounded_count(hiding.tokens_per_gpu * scenario.cp()), now);
+      return fmt::format(
+          "Communication hides (the GPUs wait under {} of the time) above about {} tokens per GPU, or {} in a "
+          "sequence; this layout has {} per GPU.",
+          limit, tokens, rounded_count(hiding.tokens_per_gpu * scenario.cp()), now);
   }
 }
 
@@ -87,7 +89,7 @@ void add_whole_run(Report& report, const Scenario& scenario, const Prediction& p
   const Bill bill = bill_of(scenario, prediction);
   if (!bill.total_days) return;
   const std::string tokens = with_commas(std::llround(*scenario.workload.total_tokens));
-  const std::string cost = bill.total_cost ? money(*bill.total_cost) : "";
+  const std::string cost = bill.total_cost ? rough_money(*bill.total_cost) : "";
   report.closing.push_back(fmt::format("The whole run of {} tokens takes {}{}, with no restarts or checkpoints.",
                                        tokens, days_text(*bill.total_days), cost.empty() ? "" : " and costs " + cost));
   if (!report.headlines.empty())

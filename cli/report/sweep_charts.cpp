@@ -47,7 +47,7 @@ class SweepCharts {
         fmt::format("Points that are illegal or do not fit are left out{}.",
                     curves_.size() == most_curves ? fmt::format(", and at most {} curves are drawn", most_curves) : "");
     const auto result = [](const SweepPoint& point) -> const Prediction& { return point.layout->result; };
-    std::vector<Chart> charts{{"sweep", "Time", "The whiskers are likely ranges. " + some,
+    std::vector<Chart> charts{{"sweep", "Time", "Bands and whiskers are likely ranges. " + some,
                                plot({{"time", Unit::seconds, true},
                                      [&](const SweepPoint& at) { return result(at).time().value(); },
                                      curves_.size() < 3})}};
@@ -87,17 +87,20 @@ class SweepCharts {
             least > 0 && most >= span_for_logarithms * least};
   }
 
-  [[nodiscard]] std::string curve_name(const SweepPoint& point) const {
+  [[nodiscard]] std::string curve_name(const std::vector<const SweepPoint*>& curve) const {
+    const SweepPoint& point = *curve.front();
     if (others_.empty()) return sweep_.request.plans_each ? "the best layout" : degrees_of(point.layout->scenario);
-    return others_ == winners_.rival_axes && !sweep_.request.plans_each ? rival_name(sweep_, winners_, point)
-                                                                        : values_at(sweep_, point, others_);
+    const std::string name = rival_name(sweep_, winners_, point);
+    const bool keeps_name = std::ranges::all_of(
+        curve, [&](const SweepPoint* other) { return rival_name(sweep_, winners_, *other) == name; });
+    return others_ == winners_.rival_axes && keeps_name ? name : values_at(sweep_, point, others_);
   }
 
   [[nodiscard]] Plot plot(SweepMeasure measure) const {
     Plot plot{x_axis(), std::move(measure.axis)};
     std::vector<double> values;
     for (const auto& [curve, points] : curves_) {
-      Series& series = plot.series.emplace_back(Series{.name = curve_name(*points.front()), .joined = has_unit()});
+      Series& series = plot.series.emplace_back(Series{.name = curve_name(points), .joined = has_unit()});
       for (const SweepPoint* point : points) {
         values.push_back(measure.of(*point));
         ChartPoint& drawn = series.points.emplace_back(ChartPoint{x_of(*point), values.back()});
@@ -146,7 +149,7 @@ class SweepCharts {
     Plot plot{{"time", Unit::seconds}, {first.cost ? "cost" : "GPU-hours", first.cost ? Unit::money : Unit::plain}};
     bool differs = false;
     for (const auto& [curve, points] : curves_) {
-      Series& series = plot.series.emplace_back(Series{.name = curve_name(*points.front()), .joined = has_unit()});
+      Series& series = plot.series.emplace_back(Series{.name = curve_name(points), .joined = has_unit()});
       for (const SweepPoint* point : points) {
         const Prediction& result = point->layout->result;
         differs |= result.gpus != first.gpus ||
@@ -157,10 +160,7 @@ class SweepCharts {
             {time, result.cost.value_or(time * real(result.gpus) / 3600), values_at(sweep_, *point, {along_})});
       }
     }
-    const bool same_work = std::ranges::none_of(sweep_.request.axes, [](const SweepAxis& axis) {
-      return axis.key.starts_with("workload.") || axis.key.starts_with("model.") || axis.key.starts_with("mask.");
-    });
-    return differs && same_work ? plot : Plot{};
+    return differs && is_one_job(sweep_) ? plot : Plot{};
   }
 
   const Sweep& sweep_;
@@ -181,9 +181,11 @@ void add_sweep_page(Report& report, const Sweep& sweep, const Winners& winners) 
   const Prediction& result = best->layout->result;
   std::vector<std::size_t> axes(sweep.request.axes.size());
   std::iota(axes.begin(), axes.end(), 0);
-  report.headlines.push_back(
-      {sweep.request.goal.objective == Objective::cost ? "Time at the cheapest point" : "Shortest time",
-       to_text(result.time()), values_at(sweep, *best, axes)});
+  if (is_one_job(sweep)) {
+    report.headlines.push_back(
+        {sweep.request.goal.objective == Objective::cost ? "Time at the cheapest point" : "Shortest time",
+         to_text(result.time()), values_at(sweep, *best, axes)});
+  }
   for (const Contest& contest : winners.contests) {
     const auto crossing =
         std::ranges::find_if(contest.reigns, [](const Reign& reign) { return reign.from_tokens.has_value(); });

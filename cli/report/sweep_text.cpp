@@ -49,13 +49,18 @@ Table sweep_table(const Sweep& sweep, const Winners& winners) {
     return std::ranges::any_of(layouts, [&](const Plan* plan) { return plan != nullptr && holds(*plan); });
   };
   Table table{.title = "The points"};
+  std::set<std::string> varied;
   for (const std::size_t index : all_axes(sweep)) {
     const SweepAxis& axis = sweep.request.axes[index];
-    add_column(table, axis.key, axis.scale == SweepAxis::Scale::words ? Align::left : Align::right, points,
-               [&](const SweepPoint& point) { return axis.values[point.at[index]]; });
+    for (std::size_t key = 0; key < axis.keys.size(); ++key) {
+      if (std::ranges::count(axis.values, "auto") == 0) varied.insert(axis.keys[key]);
+      add_column(table, axis.keys[key],
+                 axis.scale == SweepAxis::Scale::words && axis.keys.size() == 1 ? Align::left : Align::right, points,
+                 [&](const SweepPoint& point) { return axis.values_of_keys(point.at[index])[key]; });
+    }
   }
   if (planned) {
-    add_layout_columns(table, layouts);
+    add_layout_columns(table, layouts, varied);
   } else {
     add_column(table, "GPUs", Align::right, layouts, [](const Plan& plan) { return with_commas(plan.result.gpus); });
   }
@@ -90,13 +95,21 @@ std::string reign_text(const Sweep& sweep, const Winners& winners, const Contest
   const std::size_t axis = *contest.axis;
   std::string who = reign.has_winner ? rival_name(sweep, winners, sweep.points[reign.first]) : "nothing that fits";
   // Its other degrees may change along the way.
-  if (reign.has_winner && who != rival_name(sweep, winners, sweep.points[reign.last])) who = values_at(sweep, sweep.points[reign.first], winners.rival_axes);
+  if (reign.has_winner && who != rival_name(sweep, winners, sweep.points[reign.last]))
+    who = values_at(sweep, sweep.points[reign.first], winners.rival_axes);
   std::string remark = reign.is_close() ? " (too close to call)" : "";
   if (reign.close_from && !reign.is_close() && index + 1 == contest.reigns.size())
     remark = fmt::format(" (too close to call from {})", typed_value(sweep, *reign.close_from, axis));
   if (reign.has_winner && reign.first == reign.last && winners.rival_axes.empty())
     remark = fmt::format(" ({})", to_text(sweep.points[reign.first].layout->result.time()));
   const bool is_last = index + 1 == contest.reigns.size();
+  if (sweep.request.axes[axis].key == "cluster.nodes" && reign.has_winner) {
+    const auto gpus = [&](std::size_t point) {
+      return with_commas(sweep.points[point].layout->scenario.cluster.gpus());
+    };
+    return fmt::format("{} on {}{}{}{}", who, gpus(reign.first),
+                       reign.first == reign.last ? "" : " to " + gpus(reign.last), index == 0 ? " GPUs" : "", remark);
+  }
   if (!is_last && contest.reigns[index + 1].from_tokens)
     return fmt::format("{} up to about {} tokens{}", who, rounded_count(*contest.reigns[index + 1].from_tokens),
                        remark);
@@ -145,8 +158,17 @@ std::string overview_of(const Sweep& sweep) {
 }
 
 std::string best_text(const Sweep& sweep, const Winners& winners, const SweepPoint& best) {
-  const bool close =
-      winners.contests.size() == 1 && !winners.contests.front().axis && winners.contests.front().reigns.front().is_close();
+  if (!is_one_job(sweep)) {
+    const auto time_of = [](const SweepPoint& point) {
+      return point.acceptable ? point.layout->result.time() : Seconds();
+    };
+    const SweepPoint& longest = *std::ranges::max_element(sweep.points, {}, time_of);
+    return fmt::format("the time runs from {} at {} to {} at {}", to_text(time_of(best)),
+                       values_at(sweep, best, all_axes(sweep)), to_text(time_of(longest)),
+                       values_at(sweep, longest, all_axes(sweep)));
+  }
+  const bool close = winners.contests.size() == 1 && !winners.contests.front().axis &&
+                     winners.contests.front().reigns.front().is_close();
   return fmt::format("the {} point is {}, in {}{}", superlative_of(sweep), values_at(sweep, best, all_axes(sweep)),
                      to_text(best.layout->result.time()), close ? ", though the next is too close to call" : "");
 }
@@ -221,7 +243,9 @@ std::vector<std::string> sweep_notes(const Sweep& sweep) {
   for (const SweepPoint& point : sweep.points) {
     if (!point.layout || (sweep.request.plans_each && !point.acceptable)) continue;
     ++layouts;
-    for (const std::string& note : notes_without_flags(point.layout->result)) {
+    std::vector<std::string> own = notes_without_flags(point.layout->result);
+    std::ranges::move(headroom_notes(point.layout->result), std::back_inserter(own));
+    for (const std::string& note : own) {
       const auto known = std::ranges::find(notes, note, &std::pair<std::string, Count>::first);
       if (known != notes.end()) {
         ++known->second;
@@ -256,10 +280,12 @@ std::string values_at(const Sweep& sweep, const SweepPoint& point, const std::ve
 }
 
 std::string rival_name(const Sweep& sweep, const Winners& winners, const SweepPoint& point) {
-  const bool by_degrees = std::ranges::all_of(winners.rival_axes, [&](std::size_t axis) {
-    const std::string& key = sweep.request.axes[axis].key;
+  const auto is_degree = [](const std::string& key) {
     return key.ends_with(".degree") || key == "parallel.tp" || key == "parallel.dp" || key == "parallel.pp" ||
            key == "parallel.cfg";
+  };
+  const bool by_degrees = std::ranges::all_of(winners.rival_axes, [&](std::size_t axis) {
+    return std::ranges::all_of(sweep.request.axes[axis].keys, is_degree);
   });
   return by_degrees && point.layout ? degrees_of(point.layout->scenario) : values_at(sweep, point, winners.rival_axes);
 }
@@ -271,6 +297,14 @@ std::vector<std::size_t> held_axes(const Sweep& sweep, const Winners& winners, s
            std::ranges::count(winners.rival_axes, other) > 0;
   });
   return held;
+}
+
+bool is_one_job(const Sweep& sweep) {
+  return std::ranges::none_of(sweep.request.axes, [](const SweepAxis& axis) {
+    return axis.values.size() > 1 && std::ranges::any_of(axis.keys, [](const std::string& key) {
+             return key.starts_with("workload.") || key.starts_with("model.") || key.starts_with("mask.");
+           });
+  });
 }
 
 const SweepPoint* best_point(const Sweep& sweep) {

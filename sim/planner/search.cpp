@@ -19,8 +19,8 @@ constexpr std::size_t descents_at_once = 4;
 // In operations. A small cluster gets more than a large one, since there the best can usually be proved.
 Count effort_for(Count gpus, Wanted wanted) {
   constexpr Count small_cluster = 64;
-  const Count least = wanted == Wanted::list && gpus <= small_cluster ? 6'000'000 : 2'000'000;
-  return std::max(least, 1'000 * gpus) / (wanted == Wanted::any ? 4 : 1);
+  const Count least = wanted == Wanted::list && gpus <= small_cluster ? 6'000'000 : 1'400'000;
+  return std::max(least, 800 * gpus) / (wanted == Wanted::any ? 4 : 1);
 }
 
 // Making a tiling takes up to a few seconds, so they have an allowance of their own.
@@ -51,15 +51,15 @@ void in_waves(std::span<T> items, std::size_t first_size, Visit visit) {
 class Search {
  public:
   Search(const Scenario& job, const std::vector<Split>& splits, const Goal& goal, Wanted wanted)
-      : bounds_(job), goal_(goal), wanted_(wanted),
+      : bounds_(job),
+        goal_(goal),
+        wanted_(wanted),
         lists_options_(wanted == Wanted::list && splits.size() == 1),
         standings_(job, wanted == Wanted::each_split ? static_cast<int>(splits.size()) : goal.top, lists_options_),
         effort_(effort_for(splits.empty() ? 1 : std::ranges::max(splits, {}, &Split::gpus).gpus(), wanted)),
         progress_("searching layouts", goal.exhaustive ? 0 : effort_) {
-    
     splits_.reserve(splits.size());
-    for (const Split& split : splits)
-      splits_.emplace_back(job, bounds_, goal_, split, lists_options_ ? goal.top : 1);
+    for (const Split& split : splits) splits_.emplace_back(job, bounds_, goal_, split, lists_options_ ? goal.top : 1);
   }
 
   Findings run() && {
