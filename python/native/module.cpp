@@ -9,6 +9,7 @@
 
 #include "cli/command_line.hpp"
 #include "cli/commands.hpp"
+#include "cli/terminal/signals.hpp"
 #include "model/base/error.hpp"
 #include "model/base/watcher.hpp"
 #include "shield.hpp"
@@ -60,6 +61,7 @@ class Call : public Watcher {
 };
 
 int run_as_program(const std::vector<nb::bytes>& arguments) {
+  end_cleanly_on_signals();
   return run_command_line(strings_of(arguments), std::cout, std::cerr);
 }
 

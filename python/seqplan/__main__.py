@@ -8,7 +8,7 @@ from seqplan import _core
 
 
 def main() -> int:
-    # Python changes these as it starts, and its handler would not run until the command had ended.
+    # Python changes these as it starts, and the command would leave an ignored SIGPIPE ignored.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -49,6 +49,11 @@ def test_sweep_keeps_a_list_as_one_value(job):
     assert [point.result.time_s for point in points] == pytest.approx([0.016, 0.020])
 
 
+def test_sweep_varies_keys_together(job):
+    points = seqplan.sweep(job, {"ulysses.degree,ring.degree": [(2, 1), (1, 2)]}).points
+    assert [point.result.time_s for point in points] == pytest.approx([0.020, 0.016])
+
+
 def test_sweep_can_plan_each_point(job):
     points = seqplan.sweep(job, {"cluster.gpus_per_node": [1, 2]}, plan=True).points
     assert [point.result.time_s for point in points] == pytest.approx([0.032, 0.016])
