@@ -49,6 +49,11 @@ def test_sweep_keeps_a_list_as_one_value(job):
     assert [point.result.time_s for point in points] == pytest.approx([0.016, 0.020])
 
 
+def test_sweep_varies_keys_together(job):
+    points = seqplan.sweep(job, {"ulysses.degree,ring.degree": [(2, 1), (1, 2)]}).points
+    assert [point.result.time_s for point in points] == pytest.approx([0.020, 0.016])
+
+
 def test_sweep_can_plan_each_point(job):
     points = seqplan.sweep(job, {"cluster.gpus_per_node": [1, 2]}, plan=True).points
     assert [point.result.time_s for point in points] == pytest.approx([0.032, 0.016])
@@ -138,7 +143,7 @@ def test_bad_input_has_the_command_lines_message(starter, program, keywords, wor
         (lambda job: seqplan.predict("job.toml\0.bak"), "null character"),
         (lambda job: seqplan.sweep(job, {}), "--vary"),
         (lambda job: seqplan.sweep(job, {"ring.degree": []}), "ring.degree"),
-        (lambda job: seqplan.compare([job]), "two|2"),
+        (lambda job: seqplan.compare([job]), "required"),
         (lambda job: seqplan.calibrate(job, [], output="profile.toml"), "FILE"),
     ],
 )
@@ -150,3 +155,13 @@ def test_bad_values_are_named(job, call, message):
 def test_the_command_keeps_its_exit_statuses(program):
     assert program("--version").stdout == f"seqplan {seqplan.__version__}\n"
     assert program("predict", "absent.toml").returncode == 2
+
+
+def test_compare_needs_a_name_for_each_option_or_none(starter, program):
+    assert "--name: give it once for each of the 2" in program("compare", starter, starter, "--name", "a").stderr
+
+
+def test_the_manuals_example_runs(capsys):
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    exec(manual.partition("```python")[2].partition("```")[0], {})
+    assert "result.time_s" in capsys.readouterr().out
