@@ -70,6 +70,31 @@ class GivenRouteZone : public routing::NetZoneImpl {
   const Flow* flow = nullptr;
 };
 
+#if SIMGRID_VERSION < 33400
+using Completions = simgrid::xbt::signal<void(const s4u::Activity&)>;
+Completions& completions();
+
+// The signal is private, but an explicit instantiation may name it.
+template <Completions* Signal>
+struct Reaching {
+  friend Completions& completions() { return *Signal; }
+};
+template struct Reaching<&s4u::Activity::on_completion>;
+#endif
+
+// Each platform adds a callback for virtual machines to a static signal and never removes it, so every simulation would
+// be slower than the last.
+void without_new_callbacks(const std::function<void()>& work) {
+#if SIMGRID_VERSION < 33400
+  const auto mark = [] { return completions().connect([](const s4u::Activity&) {}); };
+  const unsigned first = mark();
+  work();
+  for (unsigned id = first, last = mark(); id <= last; ++id) completions().disconnect(id);
+#else
+  work();
+#endif
+}
+
 // The defaults model TCP on a wide-area network. SimGrid takes these only once in a process.
 void configure() {
   s4u::Engine::set_config("network/model:CM02");
@@ -97,7 +122,7 @@ class FlowSimulator::Engine {
       s4u::Comm::on_completion_cb([](const s4u::Comm& done) { tell_current(&done); });
 #endif
     });
-    build_platform(capacities);
+    without_new_callbacks([&] { build_platform(capacities); });
     origin_ = s4u::Engine::get_clock();
     current = this;
   }
