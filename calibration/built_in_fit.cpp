@@ -24,6 +24,7 @@ struct KernelFit {
   std::string kernel;
   Names devices;  // GPU presets
   std::string prior;
+  std::string_view held;  // a figure that stays the prior's
 };
 
 struct MatrixFit {
@@ -49,7 +50,9 @@ const std::vector<KernelFit> kernel_fits{
     {"h100", "cudnn", {"h100-sxm", "h200"}, "h100.fa3"},
     {"h20", "fa3", {"h20"}, "h100.fa3"},
     {"b200", "fa2", {"b200"}, "h100.fa2"},
-    {"b200", "cudnn", {"b200", "gb200"}, "h100.cudnn"},
+    // No row is short enough to show the launch, which would take up the misfit of odd shapes. Whole kernels of FA4
+    // take 13 us on this GPU.
+    {"b200", "cudnn", {"b200", "gb200"}, "h100.cudnn", "launch_us"},
 };
 
 const std::vector<MatrixFit> matrix_fits{
@@ -86,8 +89,8 @@ constexpr double long_row_weight = 4;
 constexpr std::string_view serving_source = "aic";
 constexpr double serving_weight = 0.2;
 
-// This file's calls go through PyTorch, and its short rows hold some 75 us that a newer file's whole kernels do not
-// have room for. They would all go into the launch, and make a B200 decode more slowly than an H100.
+// This file's calls go through PyTorch, and its short rows hold some 75 us more than their kernels can take: newer
+// files time whole kernels in 61 us.
 constexpr std::string_view source_with_host_time = "cudnn@0b1577c";
 
 Scenario preset_scenario(PresetKind kind, const std::string& name) {
@@ -131,7 +134,7 @@ class BuiltInFitter {
     const auto table = [&](const std::string& name) { return fmt::format("kernel.{}.{}", name, name_of(pass)); };
     const KernelCurve prior = fit.prior.empty() ? first_kernel_prior : earlier(kernels_, table(fit.prior));
     const std::string name = table(fit.gpu_profile + "." + fit.kernel);
-    kernels_[name] = write<KernelCurve>(name, kernel_fields, prior, by_source, kernel_errors_, devices);
+    kernels_[name] = write<KernelCurve>(name, kernel_fields, prior, by_source, kernel_errors_, devices, fit.held);
   }
 
   void add(const MatrixFit& fit, std::string_view dtype, const std::vector<CsvRow>& data) {
@@ -217,7 +220,7 @@ class BuiltInFitter {
   template <class Curve>
   Curve write(const std::string& name, std::span<const CurveField<Curve>> fields, const Curve& prior,
               const std::map<std::string, std::vector<TimedRow<Curve>>>& by_source, Errors& pooled,
-              const std::set<std::string>& devices = {}) {
+              const std::set<std::string>& devices = {}, std::string_view held = {}) {
     std::vector<TimedRow<Curve>> rows;
     Names sources;
     for (const auto& [source, own] : by_source) {
@@ -231,6 +234,7 @@ class BuiltInFitter {
     const std::string kind = name.substr(0, name.find('.'));
     CurveFit<Curve> fit(kind, fields, prior);
     fit.hold_zeros();
+    fit.hold(held);
     Errors errors{fit.held_back_errors(rows)};
     for (std::size_t row = 0; row < errors.all.size(); ++row) {
       if (rows[row].measured > long_row) errors.long_rows.push_back(errors.all[row]);

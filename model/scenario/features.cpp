@@ -10,6 +10,16 @@
 #include "model/scenario/rules.hpp"
 
 namespace seqplan {
+namespace {
+
+// -1 where it shards nothing.
+int zero_in_force(const Scenario& scenario) {
+  const Parallel& parallel = scenario.parallel;
+  const bool counts = scenario.workload.trains() || (scenario.workload.is_step() && parallel.zero == 3);
+  return counts && scenario.cp() * parallel.dp * parallel.cfg > 1 ? parallel.zero : -1;
+}
+
+}  // namespace
 
 Features features_of(const Scenario& scenario) {
   const UlyssesOptions ulysses = scenario.ulysses_in_force();
@@ -24,7 +34,7 @@ Features features_of(const Scenario& scenario) {
   const bool step = workload.is_step();
   const bool trains = workload.trains();
   const Recompute recompute = trains ? scenario.training.recompute : Recompute::none;
-  const bool shards = scenario.cp() * scenario.parallel.dp * scenario.parallel.cfg > 1;
+  const int zero = zero_in_force(scenario);
   const bool pads_heads = !heads_divide(heads, kv_heads, ulysses.degree);
   return {
       {"cp", scenario.cp() > 1},
@@ -39,10 +49,10 @@ Features features_of(const Scenario& scenario) {
       {"fp8-linear", step && workload.linear_dtype == Dtype::fp8},
       {"offload", step && scenario.parallel.offload},
       {"sharded-weights", step && scenario.parallel.zero == 3},
-      {"zero-0", shards && trains && scenario.parallel.zero == 0},
-      {"zero-1", shards && trains && scenario.parallel.zero == 1},
-      {"zero-2", shards && trains && scenario.parallel.zero == 2},
-      {"zero-3", shards && step && scenario.parallel.zero == 3},
+      {"zero-0", zero == 0},
+      {"zero-1", zero == 1},
+      {"zero-2", zero == 2},
+      {"zero-3", zero == 3},
       {"selective-recompute", recompute == Recompute::selective},
       {"full-recompute", recompute == Recompute::full},
       {"linear", step && scenario.model.has(Mixer::linear)},
