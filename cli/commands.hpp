@@ -22,7 +22,7 @@ namespace seqplan {
 struct Options {
   std::string scenario;
   std::vector<std::string> other_scenarios;  // of `compare`
-  std::vector<std::string> names;  // likewise
+  std::vector<std::string> names;            // likewise
   std::vector<std::string> assignments;
   Format format = Format::text;
   std::optional<Engine> engine;

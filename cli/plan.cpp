@@ -55,7 +55,8 @@ void tell_longest_sequence(Report& report, const Planning& planning) {
                               limit_of(planning.goal), with_commas(length), short_tokens(length), outcome_with(best));
   if (is_at_length_limit(best.scenario)) {
     report.headlines.front().name = "Longest sequence tried";
-    report.answer = fmt::format("Every length that seqplan can model fits on {}{}, up to {} tokens: {}.", gpus, limit_of(planning.goal), with_commas(length), outcome_with(best));
+    report.answer = fmt::format("Every length that seqplan can model fits on {}{}, up to {} tokens: {}.", gpus,
+                                limit_of(planning.goal), with_commas(length), outcome_with(best));
   }
 }
 

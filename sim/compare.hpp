@@ -18,8 +18,8 @@ struct BreakEven {
 
 struct ComparedOption {
   Planning planning;
-  std::string refusal;  // why its pinned keys allow no layout at all
-  std::optional<Bill> bill;  // if a layout is acceptable
+  std::string refusal;                  // why its pinned keys allow no layout at all
+  std::optional<Bill> bill;             // if a layout is acceptable
   std::optional<BreakEven> break_even;  // with the cheapest of the others that have a price
   std::optional<BreakEven> against_baseline;
   // Its GPU-hour may cost this many times the baseline's, for the same cost of the work. It needs no prices.

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "model/scenario/features.hpp"
 #include "model/scenario/keys.hpp"
 #include "model/scenario/load.hpp"
 #include "model/scenario/readers.hpp"
 #include "sim/predict.hpp"
-#include "model/scenario/features.hpp"
 
 namespace seqplan {
 namespace {
@@ -62,7 +62,8 @@ std::vector<Change> changes_to(const Scenario& scenario) {
 
 Count lacking_features_in(const Scenario& scenario) {
   const Features features = features_of(scenario);
-  return std::ranges::count_if(scenario.software.lacks, [&](const std::string& lack) { return applies({{lack}}, features); });
+  return std::ranges::count_if(scenario.software.lacks,
+                               [&](const std::string& lack) { return applies({{lack}}, features); });
 }
 
 std::optional<Remedy> tried(Scenario scenario, Entries settings) {

@@ -125,7 +125,8 @@ class ComparisonText {
   }
   [[nodiscard]] std::string flip_price(std::size_t index, const BreakEven& even) const {
     const Cluster& own = cluster(index);
-    if (own.price_per_node && !even.per_node) return fmt::format("{} a GPU-hour, which is less than its power alone", rough_money(even.per_gpu_hour));
+    if (own.price_per_node && !even.per_node)
+      return fmt::format("{} a GPU-hour, which is less than its power alone", rough_money(even.per_gpu_hour));
     if (even.per_node)
       return fmt::format("{} a node (now {})", rough_money(*even.per_node), money(*own.price_per_node));
     return fmt::format("{} a GPU-hour{}", rough_money(even.per_gpu_hour),
@@ -186,11 +187,14 @@ class ComparisonText {
     }
     const std::size_t rival = options_[cheapest].break_even->with;
     const double saving = *bill(rival).per_unit > 0 ? 1 - *bill(cheapest).per_unit / *bill(rival).per_unit : 0;
-    const bool all_priced = std::ranges::all_of(options_, [](const ComparedOption& each) { return !each.bill || each.bill->per_unit; });
-    return fmt::format("{0} is the cheapest{1}{2}: a {3} takes {4} and costs {5}, against {6}, so {0} saves {7}{8}; the answer flips if it costs more than {9}.",
-                       names_[cheapest], all_priced ? "" : " of those with a price", fastest == cheapest ? " and the fastest" : "", unit,
-                       to_text(bill(cheapest).time_per_unit), money(*bill(cheapest).per_unit), outcome_of(rival, " and "), percent(saving),
-                       is_in_doubt(cheapest, rival) ? " (within the model's error)" : "", flip_price(cheapest));
+    const bool all_priced =
+        std::ranges::all_of(options_, [](const ComparedOption& each) { return !each.bill || each.bill->per_unit; });
+    return fmt::format(
+        "{0} is the cheapest{1}{2}: a {3} takes {4} and costs {5}, against {6}, so {0} saves {7}{8}; the answer flips "
+        "if it costs more than {9}.",
+        names_[cheapest], all_priced ? "" : " of those with a price", fastest == cheapest ? " and the fastest" : "",
+        unit, to_text(bill(cheapest).time_per_unit), money(*bill(cheapest).per_unit), outcome_of(rival, " and "),
+        percent(saving), is_in_doubt(cheapest, rival) ? " (within the model's error)" : "", flip_price(cheapest));
   }
 
   [[nodiscard]] std::size_t first_other(std::size_t than) const {
@@ -220,7 +224,8 @@ class ComparisonText {
       if (options_[index].bill) std::ranges::move(headroom_notes(result), std::back_inserter(own));
       if (!is_one_job())
         own.insert(own.begin(), fmt::format("The job is {}.", job_of(options_[index].best().scenario)));
-      if (options_[index].bill && result.gpus < cluster(index).gpus()) own.emplace_back("Only the GPUs that the layout uses are paid for.");
+      if (options_[index].bill && result.gpus < cluster(index).gpus())
+        own.emplace_back("Only the GPUs that the layout uses are paid for.");
       for (std::string& note : own) {
         auto known = std::ranges::find_if(owners, [&](const auto& entry) { return entry.first == note; });
         if (known == owners.end()) known = owners.insert(known, {std::move(note), {}});

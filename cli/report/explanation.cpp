@@ -62,12 +62,13 @@ std::string hiding_line(const Hiding& hiding, const Scenario& scenario) {
   const std::string limit = fmt::format("{:.0f}%", 100 * hidden_share);
   switch (hiding.kind) {
     case Hiding::Kind::always:
-      return fmt::format("Communication stays hidden (it and the host take under {} of the time) down to {} tokens per GPU.",
-                         limit, tokens);
+      return fmt::format(
+          "Communication stays hidden (it and the host take under {} of the time) down to {} tokens per GPU.", limit,
+          tokens);
     case Hiding::Kind::never:
       return fmt::format(
-          "No length hides the communication: at {} tokens per GPU, it and the host still take over {} of the time.", tokens,
-          limit);
+          "No length hides the communication: at {} tokens per GPU, it and the host still take over {} of the time.",
+          tokens, limit);
     default:
       return fmt::format(
           "Communication hides (it and the host take under {} of the time) above about {} tokens per GPU, or {} in a "

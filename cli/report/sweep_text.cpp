@@ -39,7 +39,9 @@ std::string figure_at(const Sweep& sweep, const SweepPoint& point) {
 }
 
 bool varies_length(const Sweep& sweep) {
-  return std::ranges::any_of(sweep.request.axes, [](const SweepAxis& axis) { return axis.scale == SweepAxis::Scale::tokens && axis.values.size() > 1; });
+  return std::ranges::any_of(sweep.request.axes, [](const SweepAxis& axis) {
+    return axis.scale == SweepAxis::Scale::tokens && axis.values.size() > 1;
+  });
 }
 
 std::string remark_on(const Sweep& sweep, const SweepPoint& point) {
@@ -175,12 +177,16 @@ std::string best_text(const Sweep& sweep, const Winners& winners, const SweepPoi
     for (const SweepPoint& point : sweep.points) {
       if (point.acceptable) points.push_back(&point);
     }
-    const auto [shortest, longest] = std::ranges::minmax(points, {}, [](const SweepPoint* point) { return point->layout->result.time(); });
-    return fmt::format("the time runs from {} at {} to {} at {}", to_text(shortest->layout->result.time()), values_at(sweep, *shortest, all_axes(sweep)),
-                       to_text(longest->layout->result.time()), values_at(sweep, *longest, all_axes(sweep)));
+    const auto [shortest, longest] =
+        std::ranges::minmax(points, {}, [](const SweepPoint* point) { return point->layout->result.time(); });
+    return fmt::format("the time runs from {} at {} to {} at {}", to_text(shortest->layout->result.time()),
+                       values_at(sweep, *shortest, all_axes(sweep)), to_text(longest->layout->result.time()),
+                       values_at(sweep, *longest, all_axes(sweep)));
   }
-  const bool close = winners.contests.size() == 1 && !winners.contests.front().axis && winners.contests.front().reigns.front().is_close();
-  return fmt::format("the {} point{} is {} ({}){}", superlative_of(sweep), is_one_job(sweep) ? "" : " for the same work", values_at(sweep, best, all_axes(sweep)),
+  const bool close = winners.contests.size() == 1 && !winners.contests.front().axis &&
+                     winners.contests.front().reigns.front().is_close();
+  return fmt::format("the {} point{} is {} ({}){}", superlative_of(sweep),
+                     is_one_job(sweep) ? "" : " for the same work", values_at(sweep, best, all_axes(sweep)),
                      figure_at(sweep, best), close ? ", though the next is too close to call" : "");
 }
 
@@ -199,7 +205,8 @@ void add_conclusion(Report& report, const Sweep& sweep, const Winners& winners) 
   const std::vector<Contest>& contests = winners.contests;
   if (contests.size() == 1 && contests.front().axis) {
     std::string contest = contest_text(sweep, winners, contests.front());
-    if (sweep.request.goal.objective == Objective::cost && !varies_length(sweep)) contest += "; " + best_text(sweep, winners, *best);
+    if (sweep.request.goal.objective == Objective::cost && !varies_length(sweep))
+      contest += "; " + best_text(sweep, winners, *best);
     report.answer =
         winners.rival_axes.empty() ? fmt::format("{}; {}.", overview_of(sweep), contest) : as_sentence(contest);
     return;

@@ -88,7 +88,9 @@ std::optional<Extreme> longest_sequence(const Scenario& job, const Goal& goal) {
     }
   }
   // The notes on how the job's own length came about no longer hold.
-  const auto is_on_length = [](const std::string& note) { return note.find(" pixels and ") != std::string::npos || note.starts_with("This decodes"); };
+  const auto is_on_length = [](const std::string& note) {
+    return note.find(" pixels and ") != std::string::npos || note.starts_with("This decodes");
+  };
   if (longest) std::erase_if(longest->scenario.notes, is_on_length);
   return longest;
 }

@@ -141,7 +141,8 @@ std::vector<std::string> Sweep::assignments_at(const SweepPoint& point) const {
 
 double Sweep::score_of(const SweepPoint& point) const {
   const Bill bill = bill_of(point.layout->scenario, point.layout->result);
-  return request.goal.objective == Objective::cost ? bill.per_unit.value_or(bill.gpu_hours_per_unit) : bill.time_per_unit.value();
+  return request.goal.objective == Objective::cost ? bill.per_unit.value_or(bill.gpu_hours_per_unit)
+                                                   : bill.time_per_unit.value();
 }
 
 bool Sweep::beats(const SweepPoint& one, const SweepPoint& other) const {

@@ -67,7 +67,9 @@ class Judge {
     const auto score = [&](std::size_t point) { return sweep_.score_of(sweep_.points[point]); };
     std::size_t best = field.front();
     for (const std::size_t point : field) best = sweep_.beats(sweep_.points[point], sweep_.points[best]) ? point : best;
-    const bool close = std::ranges::any_of(field, [&](std::size_t point) { return point != best && score(point) <= score(best) * (1 + too_close_to_call); });
+    const bool close = std::ranges::any_of(field, [&](std::size_t point) {
+      return point != best && score(point) <= score(best) * (1 + too_close_to_call);
+    });
     winning_.insert(best);
     return {.first = best, .last = best, .has_winner = true, .close_from = close ? std::optional(best) : std::nullopt};
   }
@@ -128,8 +130,7 @@ class Judge {
         points.at(index) = sweep_.evaluate(assignments);
       });
       if (!points[0].acceptable && !points[1].acceptable) return {};
-      const bool holds =
-          points[0].acceptable && (!points[1].acceptable || !sweep_.beats(points[1], points[0]));
+      const bool holds = points[0].acceptable && (!points[1].acceptable || !sweep_.beats(points[1], points[0]));
       (holds ? low : high) = middle;
     }
     return std::llround(std::sqrt(low * high));

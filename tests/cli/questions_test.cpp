@@ -28,7 +28,8 @@ double time_in(const json& entry) { return entry["result"]["time_s"].get<double>
 
 void check_that_predict_agrees(const std::string& scenario, const json& entry) {
   const json& result = entry["result"];
-  const json again = json_of(Arguments{"predict", scenario, "--engine", result["engine"]} + set_flags_of(entry["settings"]));
+  const json again =
+      json_of(Arguments{"predict", scenario, "--engine", result["engine"]} + set_flags_of(entry["settings"]));
   CHECK(again["time_s"].get<double>() == about(time_in(entry), 1e-9));
   for (const char* field : {"gpus", "memory", "attention", "flags", "notes"}) CHECK(again[field] == result[field]);
 }

@@ -52,8 +52,9 @@ TEST_CASE("an option whose pinned keys allow no layout leaves the others") {
 
 TEST_CASE("a B200 decodes faster than an H100, since its memory is faster") {
   const auto on = [](const std::string& cluster) {
-    return open_scenario_with({"model.preset=llama-3.1-8b", "model.heads=32", "model.kv_heads=8", "model.head_dim=128", "workload.dtype=bf16",
-                               "workload.kind=decode", "workload.seq_len=128k", "cluster.gpus_per_node=2", "cluster.preset=" + cluster});
+    return open_scenario_with({"model.preset=llama-3.1-8b", "model.heads=32", "model.kv_heads=8", "model.head_dim=128",
+                               "workload.dtype=bf16", "workload.kind=decode", "workload.seq_len=128k",
+                               "cluster.gpus_per_node=2", "cluster.preset=" + cluster});
   };
   CHECK(compare({on("dgx-h100"), on("dgx-b200")}, {}, Engine::analytical).fastest == 1);
 }

@@ -46,7 +46,8 @@ TEST_CASE("a ring hides from the length at which a block's kernel takes about as
 
 TEST_CASE("a fixed time does not hide communication") {
   const Settings step{"model.preset=llama-3.1-8b", "workload.kind=prefill", "ring.degree=8"};
-  CHECK(explained(step + Settings{"workload.fixed_time=20s"}).hiding->tokens_per_gpu == explained(step).hiding->tokens_per_gpu);
+  CHECK(explained(step + Settings{"workload.fixed_time=20s"}).hiding->tokens_per_gpu ==
+        explained(step).hiding->tokens_per_gpu);
 }
 
 TEST_CASE("under a window, no length hides Ulysses' exchanges") {

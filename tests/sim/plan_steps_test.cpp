@@ -216,7 +216,8 @@ TEST_CASE("the fewest GPUs may be more than the cluster has, for a degree that i
 }
 
 TEST_CASE("a cache that a window bounds has no longest sequence") {
-  const Scenario job = open_scenario_with(small_model({"workload.kind=decode", "mask.window=4k", "cluster.gpus_per_node=1"}));
+  const Scenario job =
+      open_scenario_with(small_model({"workload.kind=decode", "mask.window=4k", "cluster.gpus_per_node=1"}));
   CHECK(is_at_length_limit(longest_sequence(job, {})->scenario));
   CHECK_FALSE(is_at_length_limit(job));
 }
@@ -225,7 +226,8 @@ TEST_CASE("no remedy is one that the stack lacks") {
   const Scenario job = scenario_with(small_model({"software.preset=deepspeed", "gpu.memory=8 GiB"}));
   const std::vector<Remedy> remedies = remedies_for(job);
   CHECK_FALSE(remedies.empty());
-  for (const Remedy& remedy : remedies) CHECK_FALSE((find(remedy.settings, "parallel.tp") != nullptr || find(remedy.settings, "parallel.pp") != nullptr));
+  for (const Remedy& remedy : remedies)
+    CHECK_FALSE((find(remedy.settings, "parallel.tp") != nullptr || find(remedy.settings, "parallel.pp") != nullptr));
 }
 
 TEST_CASE("the longest sequence is where the KV cache fills the memory") {

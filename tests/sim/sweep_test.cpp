@@ -94,7 +94,8 @@ TEST_CASE("points are compared for the same work, and lengths in their order") {
   const Settings ideal = llama_64k() + Settings{"software.preset=ideal"};
   const Sweep batches = swept(ideal, {"parallel.dp,workload.batch=[1,1],[4,4]"});
   CHECK(batches.score_of(batches.points[1]) == about(batches.score_of(batches.points[0]) / 4));
-  const Sweep lengths = swept(ideal + Settings{"intranode.bandwidth=10 GB/s"}, {"workload.seq_len=1M,1k,512k,2k", "ring.degree=1,8"});
+  const Sweep lengths =
+      swept(ideal + Settings{"intranode.bandwidth=10 GB/s"}, {"workload.seq_len=1M,1k,512k,2k", "ring.degree=1,8"});
   CHECK(winners_of(lengths).contests.at(0).reigns.size() == 2);
 }
 
