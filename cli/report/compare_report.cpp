@@ -18,6 +18,9 @@ std::string fault_of(const ComparedOption& option) {
   return option.refusal.empty() ? miss_of(option.best(), option.planning.goal) : option.refusal;
 }
 
+std::string if_any(std::optional<double> amount) { return amount ? money(*amount) : ""; }
+std::string roughly(std::optional<double> amount) { return amount ? rough_money(*amount) : ""; }
+
 class ComparisonText {
  public:
   ComparisonText(const Comparison& comparison, const std::vector<std::string>& names)
@@ -85,8 +88,6 @@ class ComparisonText {
       if (std::any_of(row.begin() + 1, row.end(), [](const std::string& text) { return !text.empty(); }))
         table.rows.push_back(std::move(row));
     };
-    const auto if_any = [](std::optional<double> amount) { return amount ? money(*amount) : ""; };
-    const auto roughly = [](std::optional<double> amount) { return amount ? rough_money(*amount) : ""; };
     const bool denoises = options_.front().best().scenario.workload.kind == WorkloadKind::diffusion;
     const std::string_view unit = all_.baseline ? bill(*all_.baseline).unit : "";
     add(
@@ -226,9 +227,9 @@ class ComparisonText {
         own.insert(own.begin(), fmt::format("The job is {}.", job_of(options_[index].best().scenario)));
       if (options_[index].bill && result.gpus < cluster(index).gpus())
         own.emplace_back("Only the GPUs that the layout uses are paid for.");
-      for (std::string& note : own) {
+      for (const std::string& note : own) {
         auto known = std::ranges::find_if(owners, [&](const auto& entry) { return entry.first == note; });
-        if (known == owners.end()) known = owners.insert(known, {std::move(note), {}});
+        if (known == owners.end()) known = owners.insert(known, {note, {}});
         known->second.push_back(names_[index]);
       }
     }

@@ -51,6 +51,22 @@ std::string remark_on(const Sweep& sweep, const SweepPoint& point) {
   return point.layout->result.memory.fits() ? "over the time limit" : "does not fit";
 }
 
+// Returns the keys whose values it shows.
+std::set<std::string> add_varied_columns(Table& table, const Sweep& sweep,
+                                         const std::vector<const SweepPoint*>& points) {
+  std::set<std::string> varied;
+  for (const std::size_t index : all_axes(sweep)) {
+    const SweepAxis& axis = sweep.request.axes[index];
+    for (std::size_t key = 0; key < axis.keys.size(); ++key) {
+      if (std::ranges::count(axis.values, "auto") == 0) varied.insert(axis.keys[key]);
+      add_column(table, axis.keys[key],
+                 axis.scale == SweepAxis::Scale::words && axis.keys.size() == 1 ? Align::left : Align::right, points,
+                 [&](const SweepPoint& point) { return axis.values_of_keys(point.at[index])[key]; });
+    }
+  }
+  return varied;
+}
+
 Table sweep_table(const Sweep& sweep, const Winners& winners) {
   const bool planned = sweep.request.plans_each;
   std::vector<const SweepPoint*> points;
@@ -63,16 +79,7 @@ Table sweep_table(const Sweep& sweep, const Winners& winners) {
     return std::ranges::any_of(layouts, [&](const Plan* plan) { return plan != nullptr && holds(*plan); });
   };
   Table table{.title = "The points"};
-  std::set<std::string> varied;
-  for (const std::size_t index : all_axes(sweep)) {
-    const SweepAxis& axis = sweep.request.axes[index];
-    for (std::size_t key = 0; key < axis.keys.size(); ++key) {
-      if (std::ranges::count(axis.values, "auto") == 0) varied.insert(axis.keys[key]);
-      add_column(table, axis.keys[key],
-                 axis.scale == SweepAxis::Scale::words && axis.keys.size() == 1 ? Align::left : Align::right, points,
-                 [&](const SweepPoint& point) { return axis.values_of_keys(point.at[index])[key]; });
-    }
-  }
+  const std::set<std::string> varied = add_varied_columns(table, sweep, points);
   if (planned) {
     add_layout_columns(table, layouts, varied);
   } else {

@@ -1,6 +1,7 @@
 #include "sim/planner/landscape.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace seqplan {
 
@@ -27,12 +28,12 @@ std::vector<LandscapeCell> landscape_around(const Scenario& job, const Planning&
     cells.push_back({each.split.ulysses, each.split.ring, Seconds(each.score.value)});
   for (const auto& [split, reason] : found.rejected) cells.push_back({split.ulysses, split.ring, {}, reason});
   // The list's own layouts were searched further, and the map must not contradict it.
-  for (auto listed = planning.plans.rbegin(); listed != planning.plans.rend(); ++listed) {
-    const Split split = Split::of(listed->scenario);
+  for (const Plan& listed : std::views::reverse(planning.plans)) {
+    const Split split = Split::of(listed.scenario);
     if (!is_beside(split)) continue;
     std::erase_if(cells,
                   [&](const LandscapeCell& cell) { return cell.ulysses == split.ulysses && cell.ring == split.ring; });
-    cells.push_back({split.ulysses, split.ring, listed->result.time()});
+    cells.push_back({split.ulysses, split.ring, listed.result.time()});
   }
   return cells;
 }

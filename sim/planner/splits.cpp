@@ -87,7 +87,7 @@ class SplitList {
     return found;
   }
 
-  Degrees ring_degrees(Count left) {
+  static Degrees ring_degrees(Count left) {
     const auto most = static_cast<int>(std::min<Count>(left, most_ring_ranks));
     const auto is_usual = [&](int ranks) { return ranks == most || is_power_of_two(ranks) || left % ranks == 0; };
     return degrees(most, any, is_usual);

@@ -103,7 +103,9 @@ def main():
         figure = f"plan for {software} on 512 GPUs: {small:.2f} CPU-seconds, or {small / evaluation:,.0f} evaluations"
         met.append(report(figure, "under 10,000", small / evaluation < 10_000))
         times, peaks = zip(*(plan_cost(scenario, software, 2048) for _ in range(PLANS)), strict=True)
-        figure = f"plan for {software} on 16,384 GPUs: {min(times):.2f} CPU-seconds, or {min(times) / small:.1f} times that"
+        figure = (
+            f"plan for {software} on 16,384 GPUs: {min(times):.2f} CPU-seconds, or {min(times) / small:.1f} times that"
+        )
         met.append(report(figure, "at most 30", min(times) / small <= 30))
         met.append(report(f"Its peak memory: {max(peaks) / GIB:.2f} GiB", "under 1", max(peaks) < GIB))
     return 0 if all(met) else 1
