@@ -1,6 +1,10 @@
 # The host code calls CUDA and NCCL but links neither, so that the tests can put a double under it.
 seqplan_library(cuda . WITHOUT nvidia USES seqplan::backend ${CMAKE_DL_LIBS})
 target_include_directories(seqplan_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
+# A program without NCCL takes only the objects that it needs. The lint, which links nothing, still reads one file.
+if(CMAKE_UNITY_BUILD_BATCH_SIZE)
+  set_target_properties(seqplan_cuda PROPERTIES UNITY_BUILD OFF)
+endif()
 add_library(seqplan_gpu_main OBJECT main.cpp)
 target_link_libraries(seqplan_gpu_main PUBLIC seqplan::cuda)
 

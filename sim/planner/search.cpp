@@ -33,7 +33,7 @@ enum class Aim : std::uint8_t { list, first_place };
 struct Attempt {
   SplitSearch* split = nullptr;
   Pick pick;
-  Count operations = 0;
+  TrialSize size;
   Trial trial;
   std::optional<Conflict> refusal;
 };
@@ -204,15 +204,19 @@ class Search {
     return complete;
   }
 
-  // There has to be an answer, so the effort counts only once a layout has been timed.
-  [[nodiscard]] bool is_spent(Count limit) const {
-    return is_done() || (spent_ >= limit && (standings_.best() != nullptr || wanted_ != Wanted::list));
+  // However large the layouts are, a few are timed before the search says that none will do.
+  [[nodiscard]] bool has_answer() const {
+    constexpr int fewest_trials = 8;
+    return standings_.to_win().is_acceptable() ||
+           (trials_ >= fewest_trials && (standings_.best() != nullptr || wanted_ != Wanted::list));
   }
 
+  [[nodiscard]] bool is_spent(Count limit) const { return is_done() || (spent_ >= limit && has_answer()); }
+
   bool affords(const Attempt& next, Count promised, Count limit, Count largest, bool is_first) {
-    if (next.operations > largest_schedule) return false;
-    const bool must = is_first && standings_.best() == nullptr && largest >= effort_ && wanted_ == Wanted::list;
-    if (!must && (next.operations > largest || promised + next.operations / 2 > limit - spent_)) return false;
+    if (next.size.operations > largest_schedule) return false;
+    const bool must = is_first && !has_answer() && largest >= effort_;
+    if (!must && (next.size.in_full > largest || promised + next.size.in_full / 2 > limit - spent_)) return false;
     if (!next.split->needs_tiling(next.pick)) return true;
     if (tiling_spent_ >= most_tiling_effort && !goal_.exhaustive && !must) return false;
     tiling_spent_ += tiling_effort(next.split->split());
@@ -227,20 +231,20 @@ class Search {
     }
     if (hopeful.empty() || is_spent(limit)) return hopeful.empty();
     for_each_in_parallel(hopeful.size(), [&](std::size_t index) {
-      hopeful[index]->operations = hopeful[index]->split->operations_of(hopeful[index]->pick);
+      hopeful[index]->size = hopeful[index]->split->size_of(hopeful[index]->pick);
     });
     std::vector<Attempt*> wave;
     Count promised = 0;
     for (Attempt* each : hopeful) {
-      if (each->operations > largest_schedule && !each->split->is_tried()) too_large_.insert(each->split);
+      if (each->size.operations > largest_schedule && !each->split->is_tried()) too_large_.insert(each->split);
       if (!affords(*each, promised, limit, largest, wave.empty())) continue;
-      promised += each->operations / 2;
+      promised += each->size.in_full / 2;
       wave.push_back(each);
     }
     for_each_in_parallel(wave.size(), [&](std::size_t index) {
       Attempt& each = *wave[index];
       try {
-        each.trial = each.split->run(each.pick, each.operations, cutoff(*each.split, aim));
+        each.trial = each.split->run(each.pick, each.size, cutoff(*each.split, aim));
       } catch (const tiling::TooLarge& refusal) {
         each.refusal = {"too large for a tiling's integer program", {"tiling.degree"}, refusal.what()};
       }
@@ -254,6 +258,7 @@ class Search {
     if (done.refusal) done.split->refuse(std::move(*done.refusal));
     done.split->record(done.pick, done.trial);
     spent_ += done.trial.work;
+    ++trials_;
     for (const Candidate& candidate : done.trial.timed) standings_.include(candidate);
     done.trial = {};
   }
@@ -295,6 +300,7 @@ class Search {
   std::vector<SplitSearch> splits_;
   std::set<const SplitSearch*> too_large_;
   Count spent_ = 0;
+  Count trials_ = 0;
   int tiling_spent_ = 0;
   bool proved_ = false;
 };

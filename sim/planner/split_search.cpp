@@ -12,6 +12,23 @@ namespace {
 constexpr Count work_of_a_step = 60;
 constexpr Count work_of_a_rank = 6;
 
+// A document or a row of blocks is a tile in each kernel that meets it, and every stripe meets them all.
+Count work_of_tiles(const Scenario& layer) {
+  constexpr Count tiles_for_an_operation = 2;
+  const MaskRules& mask = layer.mask;
+  const Count length = layer.workload.cached_tokens + layer.workload.seq_len;
+  const Count pieces = std::ssize(mask.documents) + std::ssize(mask.blocks) +
+                       (mask.document_length ? length / *mask.document_length : 0);
+  const RingOptions ring = layer.ring_in_force();
+  const Count tiles = ring.layout == RingLayout::striped ? pieces * ring.degree : pieces / layer.token_shards();
+  const Count gathers =
+      ring.exchange == RingExchange::all_gather
+          ? ceil_div(layer.kv_heads_in_ring(), ring.heads_per_gather.value_or(layer.kv_heads_in_ring()))
+          : 1;
+  const Count passes = layer.workload.pass == Passes::forward ? 1 : 2;
+  return tiles * std::max<Count>(gathers, layer.ulysses.chunks) * passes / tiles_for_an_operation;
+}
+
 bool same_traffic(const RingChoice& a, const RingChoice& b) {
   return a.placement == b.placement && a.options.exchange == b.options.exchange && a.options.inner == b.options.inner &&
          a.options.heads_per_gather == b.options.heads_per_gather;
@@ -182,26 +199,31 @@ bool SplitSearch::may_beat(Pick pick, const Score& cutoff) const {
   return (known == kernel_bounds_.end() ? bound_ : known->second).beats(own_cutoff(cutoff));
 }
 
-Count SplitSearch::operations_of(Pick pick) const { return operations_to_time(scenario_at(pick), Engine::analytical); }
+TrialSize SplitSearch::size_of(Pick pick) const {
+  const Scenario layer = scenario_at(pick).in_costliest_layer();
+  const Count operations = operations_to_time(layer, Engine::analytical);
+  const Count of_one_rank = schedule_size(layer).all_ranks / layer.cp();
+  const Count with_tiles = of_one_rank + work_of_tiles(layer);
+  return {operations, operations / of_one_rank * with_tiles + work_of_a_rank * layer.cp(), with_tiles};
+}
 
 bool SplitSearch::needs_tiling(Pick pick) const {
   return split_.tiling > 1 && std::ranges::none_of(tried_, [&](Pick other) { return other.ring == pick.ring; });
 }
 
-Trial SplitSearch::run(Pick pick, Count operations, const Score& cutoff) const {
+Trial SplitSearch::run(Pick pick, TrialSize size, const Score& cutoff) const {
   const Score to_beat = own_cutoff(cutoff);
   Scenario scenario = scenario_at(pick);
   Trial trial{.work = 2 * work_of_a_step};
-  const Count of_one_rank = schedule_size(scenario.in_costliest_layer()).all_ranks / scenario.cp();
-  if (to_beat != Score::worst() && operations > 2 * of_one_rank) {
+  if (to_beat != Score::worst() && size.in_full > 2 * size.of_one_rank + work_of_a_rank * scenario.cp()) {
     const OneRank rank = bounds_.one_rank(scenario);
-    trial.work += of_one_rank;
+    trial.work += size.of_one_rank;
     if (has_fewest_kernels(pick)) trial.kernel_bound = least_with(scenario, rank.kernels, to_beat, trial.work);
     trial.score = least_with(scenario, rank.alone, to_beat, trial.work);
     if (!trial.score.beats(to_beat)) return trial;
   }
   const AttentionCosts attention = bounds_.in_full(scenario);
-  trial.work += operations + work_of_a_rank * scenario.cp();
+  trial.work += size.in_full;
   trial.score = Score::worst();
   for (const BoundLadder& ladder : ladders_) {
     if (!ladder.bound.beats(keep_ == 1 ? std::min(to_beat, trial.score) : to_beat)) continue;

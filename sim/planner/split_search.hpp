@@ -40,6 +40,12 @@ inline constexpr std::array option_groups{OptionGroup::ring_traffic, OptionGroup
                                           OptionGroup::ulysses_exchange};
 
 // Work is counted in operations of a schedule, and other work as the operations that take as long.
+struct TrialSize {
+  Count operations = 0;
+  Count in_full = 0;
+  Count of_one_rank = 0;
+};
+
 struct Trial {
   Count work = 0;
   Score score = Score::worst();  // a lower bound, unless it was timed in full
@@ -79,13 +85,12 @@ class SplitSearch {
 
   // False if a bound that is known rules the pick out.
   [[nodiscard]] bool may_beat(Pick pick, const Score& cutoff) const;
-  // Of timing it in full.
-  [[nodiscard]] Count operations_of(Pick pick) const;
+  [[nodiscard]] TrialSize size_of(Pick pick) const;
   // Whether a tiling has to be made for it.
   [[nodiscard]] bool needs_tiling(Pick pick) const;
 
   // Several may run at once. Throws tiling::TooLarge.
-  [[nodiscard]] Trial run(Pick pick, Count operations, const Score& cutoff) const;
+  [[nodiscard]] Trial run(Pick pick, TrialSize size, const Score& cutoff) const;
   void record(Pick pick, const Trial& trial);
   void refuse(Conflict conflict);
 

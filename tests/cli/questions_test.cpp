@@ -24,6 +24,8 @@ Arguments set_flags_of(const json& settings) {
   return flags;
 }
 
+bool is_blank(char letter) { return letter == ' ' || letter == '\n'; }
+
 double time_in(const json& entry) { return entry["result"]["time_s"].get<double>(); }
 
 void check_that_predict_agrees(const std::string& scenario, const json& entry) {
@@ -51,7 +53,15 @@ TEST_SUITE("slow") {
       CHECK(time_in(points[index]) < 3 * floor);
       check_that_predict_agrees(question[1], points[index]);
     }
-    CHECK(last_line_of(question) == Mentions{"It fits at every point, and communication never dominates"});
+    const std::vector<std::string> lines = split(trimmed(invoke(question).output), '\n');
+    CHECK(lines.back() == Mentions{"It fits at every point, and communication never dominates"});
+    // The README shows this output, with its long lines wrapped.
+    std::string readme = read_text_file(source_path("README.md"));
+    std::erase_if(readme, is_blank);
+    for (std::string line : lines) {
+      std::erase_if(line, is_blank);
+      CHECK_MESSAGE(readme.find(line) != std::string::npos, line);
+    }
   }
 
   TEST_CASE("what is the fewest GPUs for that job, and the longest sequence that 32 can train?") {
