@@ -1,6 +1,6 @@
 # Sourced by the other scripts. Everything goes to stderr, so that stdout holds only results.
 
-# CBC links zlib and bzip2, but its package does not depend on them.
+# CBC's link line has zlib and bzip2, and its package does not bring both.
 program_packages=(g++ cmake ninja-build pkg-config libsimgrid-dev libboost-graph-dev libtomlplusplus-dev libcli11-dev
   libfmt-dev nlohmann-json3-dev libeigen3-dev coinor-libcbc-dev zlib1g-dev libbz2-dev)
 test_packages=(doctest-dev librapidcheck-dev libbenchmark-dev python3-jsonschema)
