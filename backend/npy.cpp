@@ -38,9 +38,7 @@ std::string to_npy(const Tensor& tensor) {
 }
 
 void stage_dump(const std::filesystem::path& folder, const std::map<std::string, Tensor>& tensors, OutputFiles& files) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) throw InputError(fmt::format("--dump: cannot make the folder {}: {}", folder.string(), error.message()));
+  files.add_folder(folder);
   for (const auto& [name, tensor] : tensors) files.add(folder / (name + ".npy"), to_npy(tensor));
 }
 

@@ -107,6 +107,13 @@ std::vector<std::string> notes_on_layout(const Scenario& scenario) {
   return notes;
 }
 
+std::optional<std::string> note_on_flags(const Scenario& scenario) {
+  const Notes keys = scenario.software.flags.empty() ? Notes{} : keys_without_flags(scenario);
+  if (keys.empty()) return {};
+  return fmt::format("The flags leave out {}: see whether {} has a setting for that.", listed(keys, "and"),
+                     scenario.software.preset);
+}
+
 std::vector<std::string> notes_on(const Scenario& scenario, const Grounds& grounds) {
   Notes notes = scenario.notes;
   for (const std::string& note : notes_on_layout(*InLayer::costliest(scenario))) add(notes, note);
@@ -114,10 +121,7 @@ std::vector<std::string> notes_on(const Scenario& scenario, const Grounds& groun
     add(notes, fmt::format("The layout uses {} of the cluster's {} GPUs.", with_commas(scenario.gpus_used()),
                            with_commas(scenario.cluster.gpus())));
   }
-  if (const Notes keys = scenario.software.flags.empty() ? Notes{} : keys_without_flags(scenario); !keys.empty()) {
-    add(notes, fmt::format("The flags leave out {}: see whether {} has a setting for that.", listed(keys, "and"),
-                           scenario.software.preset));
-  }
+  if (const auto note = note_on_flags(scenario)) add(notes, *note);
   if (scenario.workload.is_step()) add_step_notes(notes, scenario);
   add_cost_notes(notes, scenario, grounds);
   return notes;

@@ -1,6 +1,7 @@
 // What a reader should know about a prediction's inputs: what was padded, replicated, borrowed or guessed.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,9 @@ namespace seqplan {
 
 // How the schedule differs from what was asked for. These hold for a run too.
 std::vector<std::string> notes_on_layout(const Scenario& scenario);
+
+// If the stack's flags cannot express all of the layout.
+std::optional<std::string> note_on_flags(const Scenario& scenario);
 
 // Those, the scenario's own, and what the cost model rests on.
 std::vector<std::string> notes_on(const Scenario& scenario, const Grounds& grounds);

@@ -221,7 +221,7 @@ class ComparisonText {
     std::vector<std::pair<std::string, std::vector<std::string>>> owners;
     for (std::size_t index = 0; index < options_.size(); ++index) {
       const Prediction& result = options_[index].best().result;
-      std::vector<std::string> own = notes_without_flags(result);
+      std::vector<std::string> own = notes_without_flags(options_[index].best());
       if (options_[index].bill) std::ranges::move(headroom_notes(result), std::back_inserter(own));
       if (!is_one_job())
         own.insert(own.begin(), fmt::format("The job is {}.", job_of(options_[index].best().scenario)));

@@ -9,6 +9,7 @@
 #include "cli/report/prediction.hpp"
 #include "model/base/text.hpp"
 #include "model/scenario/load.hpp"
+#include "sim/notes.hpp"
 
 namespace seqplan {
 namespace {
@@ -55,9 +56,9 @@ std::string column_note(const Scenario& layout) {
       has_unreleased_software(layout) ? " A stack in brackets runs the same degrees with other options." : "");
 }
 
-std::vector<std::string> notes_without_flags(const Prediction& result) {
-  std::vector<std::string> notes = result.notes;
-  std::erase_if(notes, [](const std::string& note) { return note.starts_with("The flags "); });
+std::vector<std::string> notes_without_flags(const Plan& plan) {
+  std::vector<std::string> notes = plan.result.notes;
+  if (const auto note = note_on_flags(plan.scenario)) std::erase(notes, *note);
   return notes;
 }
 

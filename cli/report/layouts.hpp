@@ -19,7 +19,7 @@ constexpr std::string_view waits_note = R"("waits" is the share of the time in w
 std::string column_note(const Scenario& layout);  // what a table of planned layouts means by its columns
 
 // For a report that does not show the stack's flags.
-std::vector<std::string> notes_without_flags(const Prediction& result);
+std::vector<std::string> notes_without_flags(const Plan& plan);
 
 // The flags that turn `job` into the plan, leaving out what is so already.
 std::string set_flags(const Scenario& job, const Plan& plan);

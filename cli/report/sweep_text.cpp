@@ -269,7 +269,7 @@ std::vector<std::string> sweep_notes(const Sweep& sweep) {
   for (const SweepPoint& point : sweep.points) {
     if (!point.layout || (sweep.request.plans_each && !point.acceptable)) continue;
     ++layouts;
-    std::vector<std::string> own = notes_without_flags(point.layout->result);
+    std::vector<std::string> own = notes_without_flags(*point.layout);
     std::ranges::move(headroom_notes(point.layout->result), std::back_inserter(own));
     for (const std::string& note : own) {
       const auto known = std::ranges::find(notes, note, &std::pair<std::string, Count>::first);

@@ -14,14 +14,16 @@
 namespace seqplan {
 namespace {
 
-// Light, so that black numbers can be read on it. The golden angle keeps neighbouring ranks far apart in hue.
+// Paul Tol's light colours, which take black numbers and which readers with colour blindness can tell apart. Later
+// ranks repeat them in paler tints.
 std::array<int, 3> colour_of(int rank) {
-  const double hue = std::fmod(0.58 + rank * 0.381966, 1.0);
-  const double depth = 110 + 35 * (rank / 8 % 3);
+  constexpr std::array colours{0x77AADD, 0xEE8866, 0xEEDD88, 0x44BB99, 0xFFAABB, 0x99DDFF, 0xAAAA00, 0xBBCC33};
+  constexpr int count = colours.size();
+  const int quarters_of_white = rank / count % 3;
   std::array<int, 3> channels{};
   for (int channel = 0; channel < 3; ++channel) {
-    const double away = std::abs(std::remainder(hue - channel / 3.0, 1.0));
-    channels.at(channel) = 250 - static_cast<int>(depth * std::clamp(6 * away - 1, 0.0, 1.0));
+    const int full = colours.at(rank % count) >> (16 - 8 * channel) & 0xFF;
+    channels.at(channel) = full + (0xFF - full) * quarters_of_white / 4;
   }
   return channels;
 }

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <fstream>
 #include <system_error>
+#include <utility>
 
 #include "model/base/error.hpp"
 #include "model/base/leftovers.hpp"
@@ -81,6 +82,25 @@ OutputFiles::~OutputFiles() {
     fs::remove(file.temporary, ignored);
     leftovers.forget(file.temporary);
   }
+  for (const fs::path& folder : new_folders_) {
+    fs::remove(folder, ignored);
+    leftovers.forget(folder);
+  }
+}
+
+void OutputFiles::add_folder(const fs::path& path) {
+  LeftoversLock leftovers;
+  fs::path folder;
+  for (const fs::path& part : path) {
+    folder /= part;
+    std::error_code error;
+    if (fs::create_directory(folder, error)) {
+      new_folders_.insert(new_folders_.begin(), folder);
+      leftovers.note_folder_if_empty(folder);
+    }
+    if (error)
+      refuse(path, "make", error == std::errc::file_exists ? folder.string() + " is not a folder" : error.message());
+  }
 }
 
 void OutputFiles::add(const fs::path& path, std::string_view content) {
@@ -114,6 +134,7 @@ void OutputFiles::commit() {
     leftovers.forget(file.temporary);
   }
   staged_.clear();
+  for (const fs::path& folder : std::exchange(new_folders_, {})) leftovers.forget(folder);
 }
 
 }  // namespace seqplan

@@ -24,6 +24,8 @@ class OutputFiles {
   ~OutputFiles();
 
   void add(const std::filesystem::path& path, std::string_view content);
+  // Makes it and its parents. Without a commit, those that are new and still empty go again.
+  void add_folder(const std::filesystem::path& path);
   void commit();
 
  private:
@@ -32,6 +34,7 @@ class OutputFiles {
     std::filesystem::path target;
   };
   std::vector<Staged> staged_;
+  std::vector<std::filesystem::path> new_folders_;  // inner ones first
 };
 
 }  // namespace seqplan

@@ -12,6 +12,7 @@ class LeftoversLock {
   LeftoversLock();
 
   void note(const std::filesystem::path& path);
+  void note_folder_if_empty(const std::filesystem::path& path);  // since others may put files in it
   void forget(const std::filesystem::path& path);
 
  private:

@@ -47,7 +47,7 @@ void check_size(const Scenario& scenario, Conflicts& found) {
       keys.emplace_back(key);
     }
     keys.insert(keys.end(), {"cluster.nodes", "cluster.gpus_per_node"});
-    found.push_back({"more GPUs than the cluster has", keys,
+    found.push_back({std::string(too_few_gpus), keys,
                      fmt::format("the layout takes {} GPUs ({}), but the cluster has {}; lower a degree, or set "
                                  "cluster.nodes = {}",
                                  with_commas(scenario.gpus_used()), fmt::join(factors, " x "),

@@ -314,7 +314,7 @@ class Loader {
 
   [[nodiscard]] bool plan_may_avoid(const Conflict& conflict) const {
     // The search may add nodes, and says so itself if it cannot.
-    if (layout_ == LayoutIs::open && conflict.reason.starts_with("more GPUs")) return true;
+    if (layout_ == LayoutIs::open && conflict.reason == too_few_gpus) return true;
     return layout_ == LayoutIs::open && std::ranges::any_of(conflict.keys, [&](std::string_view key) {
              const bool searched = key.starts_with("ring.") || key == "ulysses.degree" || key == "tiling.degree" ||
                                    (key == "ulysses.uneven_heads" && automatic_.contains(key));

@@ -15,6 +15,8 @@ struct Conflict {
   std::string message;                 // what is wrong, and what would work
 };
 
+constexpr std::string_view too_few_gpus = "more GPUs than the cluster has";  // a reason
+
 inline void add_job_fault(std::vector<Conflict>& found, std::vector<std::string_view> keys, std::string message) {
   found.push_back({"bad scenario", std::move(keys), std::move(message)});
 }

@@ -183,6 +183,7 @@ struct Scenario {
   std::shared_ptr<const Scenario> presets;
   // Sentences for the reader, about what may surprise in the way the layers combined.
   std::vector<std::string> notes;
+  std::vector<std::string> notes_on_length;  // those of them that say how the length came about
 
   // The ranks that split the tokens between them once Ulysses has split the heads.
   [[nodiscard]] int token_shards() const { return ring.degree * tiling.degree; }

@@ -31,6 +31,11 @@ void note_keys_of_other_kinds(Scenario& scenario) {
   }
 }
 
+void note_on_length(Scenario& scenario, const std::string& note) {
+  scenario.notes.push_back(note);
+  scenario.notes_on_length.push_back(note);
+}
+
 }  // namespace
 
 Entries defaults_of(WorkloadKind kind) {
@@ -74,7 +79,7 @@ std::vector<Conflict> count_visual_tokens(Scenario& scenario, bool replaces_leng
   }
   workload.seq_len = tokens;
   const bool rounded = width % side != 0 || height % side != 0;
-  scenario.notes.push_back(fmt::format("{} make {}{}.", picture, counted(tokens, "token"),
+  note_on_length(scenario, fmt::format("{} make {}{}.", picture, counted(tokens, "token"),
                                        rounded ? fmt::format(", with the sides rounded up to {} pixels", side) : ""));
   return {};
 }
@@ -85,7 +90,7 @@ void settle_workload(Scenario& scenario) {
   if (workload.is_step()) workload.pass = workload.trains() ? Passes::both : Passes::forward;
   if (workload.kind == WorkloadKind::decode && workload.seq_len > 1) {
     workload.cached_tokens += std::exchange(workload.seq_len, 1) - 1;
-    scenario.notes.push_back(fmt::format("This decodes the sequence's last token, with {} in the cache.",
+    note_on_length(scenario, fmt::format("This decodes the sequence's last token, with {} in the cache.",
                                          with_commas(workload.cached_tokens)));
   }
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "model/base/error.hpp"
 #include "model/base/watcher.hpp"
 #include "model/scenario/load.hpp"
@@ -88,10 +90,10 @@ std::optional<Extreme> longest_sequence(const Scenario& job, const Goal& goal) {
     }
   }
   // The notes on how the job's own length came about no longer hold.
-  const auto is_on_length = [](const std::string& note) {
-    return note.find(" pixels and ") != std::string::npos || note.starts_with("This decodes");
-  };
-  if (longest) std::erase_if(longest->scenario.notes, is_on_length);
+  if (longest) {
+    for (const std::string& note : std::exchange(longest->scenario.notes_on_length, {}))
+      std::erase(longest->scenario.notes, note);
+  }
   return longest;
 }
 

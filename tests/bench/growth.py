@@ -75,7 +75,7 @@ def runs(name, count):
 # The name, the usual size, how much the job grows at ten times that, and the command for a size.
 CASES = [
     ("predict: tokens", 1_280_000, 1, lambda n: command("predict", f"ring.degree=64 workload.seq_len={n}")),
-    ("predict: ring, analytical", 400, 10, lambda n: command("predict --engine analytical", f"ring.degree={n}")),
+    ("predict: ring, analytical", 1600, 10, lambda n: command("predict --engine analytical", f"ring.degree={n}")),
     ("predict: ring, event", 16, 100, lambda n: command("predict --engine event", f"ring.degree={n}")),
     (
         "predict: replicas",
@@ -93,7 +93,7 @@ CASES = [
     ("predict: side of a block table", 100, 100, blocks),
     ("calibrate: rows of links", 100, 10, links),
     ("calibrate: GPUs in a row", 64, 10, lambda n: links(20, n)),
-    ("calibrate: rows of kernels", 1000, 10, kernels),
+    ("calibrate: rows of kernels", 4000, 10, kernels),
     ("calibrate: tables in a log", 5, 10, log),
     ("calibrate: runs", 80, 10, lambda n: runs("calibrate", n)),
     ("validate: runs", 100, 10, lambda n: runs("validate", n)),
@@ -114,18 +114,23 @@ def cost_of(arguments):
     return user + system, kib / 1024
 
 
+def least_cost_of(arguments):
+    """Others on the machine only ever add time."""
+    return min(cost_of(arguments) for _ in range(3))
+
+
 def ratio(usual, tenfold, idle, least):
     """Below `least` there is nothing to measure."""
     return f"{max(tenfold - idle, least) / max(usual - idle, least):6.1f}x ({usual:6.2f} to {tenfold:6.2f})"
 
 
 def main():
-    idle = cost_of(command("predict"))
+    idle = least_cost_of(command("predict"))
     print(f"{'at ten times the':32} {'usual':>9}  job grows  {'time (seconds)':>26}  {'memory (MiB)':>26}")
     for name, usual, needed, arguments_for in CASES:
         if sys.argv[1:] and sys.argv[1] not in name:
             continue
-        small, large = cost_of(arguments_for(usual)), cost_of(arguments_for(10 * usual))
+        small, large = least_cost_of(arguments_for(usual)), least_cost_of(arguments_for(10 * usual))
         times, memories = ratio(small[0], large[0], idle[0], 0.02), ratio(small[1], large[1], idle[1], 1)
         print(f"{name:32} {usual:9,} {needed:9}x  {times}  {memories}", flush=True)
 

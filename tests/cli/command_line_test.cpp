@@ -148,6 +148,9 @@ TEST_CASE("a command that fails leaves existing files as they were, and no other
   std::ostringstream errors;
   CHECK(run_command_line(small("predict", {"--trace", trace}), full, errors) == 1);
 
+  CHECK(run_command_line(small("run", {"--dump", folder.path("new/inner")}), full, errors) == 1);
+  CHECK(invoke(small("run", {"--dump", trace + "/inner"})).errors == Mentions{"trace.json is not a folder"});
+
   const std::string q = folder.write("q.npy", "earlier");
   std::filesystem::create_directory(folder.path("v.npy"));
   CHECK(invoke(small("run", {"--dump", folder.path()})).status == 2);

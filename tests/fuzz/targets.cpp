@@ -14,6 +14,7 @@
 #include "model/scenario/load.hpp"
 #include "model/scenario/model_config.hpp"
 #include "model/scenario/readers.hpp"
+#include "sim/sweep/axis.hpp"
 
 namespace seqplan::test {
 namespace {
@@ -70,6 +71,18 @@ void fuzz_setting(std::string_view input) {
       throw InputError(bad.what());
     }
   }
+}
+
+// One argument of --vary.
+void fuzz_axis(std::string_view input) {
+  const SweepAxis axis = parse_axis(input);
+  insist(!axis.values.empty() && std::ssize(axis.values) <= most_sweep_points, "the number of values is out of range");
+  insist(axis.numbers.size() == (axis.scale == SweepAxis::Scale::words ? 0 : axis.values.size()),
+         "a number is missing");
+  insist(std::ranges::all_of(axis.numbers, [](double number) { return is_positive(number + 1); }),
+         "a number is not finite");
+  for (std::size_t index = 0; index < axis.values.size(); ++index)
+    insist(axis.values_of_keys(index).size() == axis.keys.size(), "a key has no value");
 }
 
 // A file, followed by lines that start with --set.
@@ -165,8 +178,9 @@ void fuzz_profile(std::string_view input) {
 
 const std::map<std::string_view, FuzzTarget>& fuzz_targets() {
   static const std::map<std::string_view, FuzzTarget> targets{
-      {"setting", fuzz_setting},   {"scenario", fuzz_scenario}, {"csv", fuzz_measurements},  {"log", fuzz_measurements},
-      {"topology", fuzz_topology}, {"config", fuzz_config},     {"schedule", fuzz_schedule}, {"profile", fuzz_profile}};
+      {"setting", fuzz_setting},   {"scenario", fuzz_scenario}, {"csv", fuzz_measurements},
+      {"log", fuzz_measurements},  {"topology", fuzz_topology}, {"config", fuzz_config},
+      {"schedule", fuzz_schedule}, {"profile", fuzz_profile},   {"vary", fuzz_axis}};
   return targets;
 }
 
