@@ -78,7 +78,8 @@ class Planner {
         WholeSchedule schedule = elementwise_calls(like_, kernel, rows, calls);
         const std::string cells = fmt::format("{},{},{}", elementwise_names.at(static_cast<std::size_t>(kernel)),
                                               name_of(like_.dtype), traffic_of_last_call(schedule).value());
-        add(all, {"copies.csv", "elementwise,dtype,traffic_bytes,time_us", cells, std::move(schedule), 1e6 / calls});
+        add(all,
+            {"copies.csv", "elementwise,dtype,traffic_bytes,time_us", cells, std::move(schedule), 1e6 / calls, true});
       }
     }
     return all;
@@ -171,7 +172,7 @@ class Planner {
           {"attention.csv", "kernel,pass,seq_q,seq_kv,batch,heads,kv_heads,head_dim,head_dim_v,dtype,causal,time_us",
            fmt::format("{},{},{},{},1,{},{},{},{},{},{}", bench_.kernel, name_of(pass), queries, keys, like.heads,
                        like.kv_heads, like.head_dim, like.v_head_dim, name_of(like.dtype), causal),
-           attention_calls(like, pass, queries, keys, causal, calls), 1e6 / calls});
+           attention_calls(like, pass, queries, keys, causal, calls), 1e6 / calls, true});
     }
   }
 

@@ -32,7 +32,8 @@ struct Benchmark {
   std::string header;  // its last column is the time
   std::string row;     // without that column
   std::variant<WholeSchedule, Matmul> work;
-  double factor = 1;  // from the seconds of the whole work to that column
+  double factor = 1;       // from the seconds of the whole work to that column
+  bool is_kernel = false;  // so the host's time is no part of it
 };
 
 // The scenario with more settings, as --set takes them.

@@ -151,7 +151,7 @@ std::vector<std::string> arguments_for(const Options& options, const Recorder& r
     if (const auto* matmul = std::get_if<Matmul>(&benchmark.work)) {
       arguments.push_back(fmt::format("--matmul={},{},{},{}", name_of(matmul->dtype), matmul->m, matmul->n, matmul->k));
     } else {
-      arguments.push_back("--schedule=" +
+      arguments.push_back((benchmark.is_kernel ? "--kernels=" : "--schedule=") +
                           gpus.save(std::get<WholeSchedule>(benchmark.work), std::to_string(arguments.size())));
     }
   }

@@ -51,6 +51,8 @@ const std::vector<Flag>& flags() {
   };
   static const std::vector<Flag> table{
       {"schedule", "FILE", "Time and check what `seqplan predict --schedule` wrote", job(Job::Kind::schedule)},
+      {"kernels", "FILE", "The same for a schedule without exchanges, leaving out the host's time",
+       job(Job::Kind::kernels)},
       {"matmul", "DTYPE,M,N,K", "Time a matrix product",
        [](Arguments& all, Text text) { all.jobs.push_back({.kind = Job::Kind::matmul, .matmul = matmul_of(text)}); }},
       {"self-send", "", "Check NCCL with one rank", job(Job::Kind::self_send)},

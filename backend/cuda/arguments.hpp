@@ -11,7 +11,7 @@
 namespace seqplan::cuda {
 
 struct Job {
-  enum class Kind : std::uint8_t { schedule, matmul, self_send, speed, overlap };
+  enum class Kind : std::uint8_t { schedule, kernels, matmul, self_send, speed, overlap };
   Kind kind = Kind::schedule;
   std::string file;
   Matmul matmul;

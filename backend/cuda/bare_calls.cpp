@@ -11,13 +11,14 @@
 namespace seqplan::cuda {
 namespace {
 
-// Of one of `calls` in a row, which hide each other's launches.
+// The GPU's time for one of `calls` in a row.
 Seconds time_calls(const CudaStream& stream, int calls, int repeats, const std::function<void()>& call) {
   const Event start = new_event(true);
   const Event end = new_event(true);
   std::vector<Seconds> times(repeats);
   for (Seconds& time : times) {
     call();
+    stream.launch(PauseKernel{});
     stream.record(start);
     for (int index = 0; index < calls; ++index) call();
     stream.record(end);

@@ -172,6 +172,7 @@ void CudaDevice::record(int operation, Stream stream) {
 // It polls, since a blocking wait could not see NCCL or a peer fail.
 void CudaDevice::finish() {
   constexpr std::chrono::milliseconds between_reports(10);
+  if (queues_runs_) gpu_.compute().record(finished_);
   auto last_report = std::chrono::steady_clock::now();
   while (!std::ranges::all_of(gpu_.streams, &CudaStream::is_idle)) {
     if (const auto now = std::chrono::steady_clock::now(); now - last_report > between_reports) {
@@ -196,6 +197,9 @@ void CudaDevice::barrier() {
   gpu_.links->align(gpu_.compute());
   gpu_.compute().record(left_barrier_);
   finish();
+  if (!queues_runs_) return;
+  gpu_.compute().launch(PauseKernel{});
+  gpu_.compute().record(left_pause_);
 }
 
 Span CudaDevice::span_of(int operation) const {

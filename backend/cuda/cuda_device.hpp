@@ -38,6 +38,10 @@ class CudaDevice final : public Device {
   void time_operations(bool on) override { timing_ = on; }
   [[nodiscard]] Span span_of(int operation) const override;
 
+  // From then on, each run waits behind a pause. Its kernels' time leaves out the host's.
+  void queue_runs() { queues_runs_ = true; }
+  [[nodiscard]] Seconds time_of_queued_run() const { return time_between(left_pause_, finished_); }
+
   [[nodiscard]] double naive_share() const { return attention_.naive_share(); }
 
  private:
@@ -62,7 +66,10 @@ class CudaDevice final : public Device {
   std::vector<OperationState> operations_;
   std::optional<int> current_;
   Event left_barrier_ = new_event(true);
+  Event left_pause_ = new_event(true);
+  Event finished_ = new_event(true);
   bool timing_ = false;
+  bool queues_runs_ = false;
 };
 
 }  // namespace seqplan::cuda

@@ -67,8 +67,12 @@ bool run_job(Gpu& gpu, const Work& work, const Arguments& arguments) {
     if (gpu.team.rank() == 0) answer(arguments, line);
   };
   const int repeats = arguments.run.repeats;
-  if (work.job.kind == Job::Kind::schedule) {
-    const RunResult result = run_on_gpu(gpu, work.schedule, arguments.run);
+  if (work.job.kind == Job::Kind::schedule || work.job.kind == Job::Kind::kernels) {
+    RunOptions options = arguments.run;
+    options.without_host = work.job.kind == Job::Kind::kernels;
+    if (options.without_host && work.schedule.programs.size() > 1)
+      throw InputError("--kernels is for a schedule of one rank");
+    const RunResult result = run_on_gpu(gpu, work.schedule, options);
     if (gpu.team.rank() != 0) return true;
     OutputFiles files;
     if (arguments.dump && result.ok) stage_dump(*arguments.dump, result.tensors, files);

@@ -37,12 +37,13 @@ class RankRun {
   }
 
   RunResult time() {
+    if (options_.without_host) device_.queue_runs();
     for (int run = 0; run < warm_ups; ++run) executor_.run();
     std::vector<Seconds> own;
     Execution last;
     for (int run = 0; run < options_.repeats; ++run) {
       last = executor_.run();
-      own.push_back(to_seconds(last.end - last.start));
+      own.push_back(options_.without_host ? device_.time_of_queued_run() : to_seconds(last.end - last.start));
     }
     RunResult result{.ok = true};
     if (options_.spans) result.spans = gather(executor_.trace());

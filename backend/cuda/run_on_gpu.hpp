@@ -21,6 +21,7 @@ struct RunOptions {
   std::uint64_t seed = 0;
   int repeats = 10;
   bool spans = false;
+  bool without_host = false;  // for a schedule of kernels alone
 };
 
 // All ranks call it, and rank 0 gets the result. Ranks beyond the schedule's stay idle.

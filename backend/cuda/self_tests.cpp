@@ -87,13 +87,14 @@ bool check_speed(Gpu& gpu, const WholeSchedule& schedule, int repeats, const Say
 
 void report_overlap(Gpu& gpu, const WholeSchedule& ring, int repeats, const Say& say) {
   constexpr int calls = 4;
-  constexpr int hops = 4;
   const Count tokens = ceil_div(ring.attention.keys().size(), std::ssize(ring.programs));
-  const auto time = [&](Beside what) {
-    return to_text(time_of(gpu, ring_steps(ring.attention, what, 1, tokens, hops, calls), repeats) / calls);
-  };
-  say(fmt::format("{} tokens: attention {}, {} self-sends of K and V {}, both at once {}", with_commas(tokens),
-                  time({.exchange = false}), hops, time({.kernel = false}), time({})));
+  for (const int hops : {1, 4}) {
+    const auto time = [&](Beside what) {
+      return to_text(time_of(gpu, ring_steps(ring.attention, what, 1, tokens, hops, calls), repeats) / calls);
+    };
+    say(fmt::format("{} tokens: attention {}, {} of K and V {}, both at once {}", with_commas(tokens),
+                    time({.exchange = false}), counted(hops, "self-send"), time({.kernel = false}), time({})));
+  }
 }
 
 }  // namespace seqplan::cuda

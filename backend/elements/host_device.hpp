@@ -6,3 +6,10 @@
 #else
 #define SEQPLAN_HOST_DEVICE
 #endif
+
+// Before a loop over an array that must stay in a GPU's registers.
+#ifdef __CUDA_ARCH__
+#define SEQPLAN_UNROLLED _Pragma("unroll")
+#else
+#define SEQPLAN_UNROLLED
+#endif

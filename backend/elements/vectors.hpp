@@ -22,14 +22,20 @@ SEQPLAN_HOST_DEVICE void store_element(std::byte* elements, int index, Element e
   std::memcpy(elements + sizeof element * index, &element, sizeof element);
 }
 
-SEQPLAN_HOST_DEVICE inline float fp8_scale(const float* values, int width) {
+SEQPLAN_HOST_DEVICE inline float largest_magnitude(const float* values, int width) {
   float largest = 0;
   for (int i = 0; i < width; ++i) largest = std::fmax(largest, std::fabs(values[i]));
-  return largest / largest_e4m3;
+  return largest;
 }
 
+SEQPLAN_HOST_DEVICE inline float fp8_scale(const float* values, int width) {
+  return largest_magnitude(values, width) / largest_e4m3;
+}
+
+// A vector's values share the reciprocal, since a GPU that divides each cannot keep up with its memory. That of a
+// subnormal scale would overflow.
 SEQPLAN_HOST_DEVICE inline std::uint8_t quantise(float value, float scale) {
-  return to_e4m3(scale > 0 ? value / scale : value);
+  return to_e4m3(value * (1 / std::fmax(scale, 0x1p-126F)));
 }
 
 SEQPLAN_HOST_DEVICE inline void decode_vector(Dtype dtype, const std::byte* stored, int width, float* values) {

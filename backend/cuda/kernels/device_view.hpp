@@ -111,6 +111,15 @@ struct DeviceView {
     return static_cast<std::uint16_t>(words[index / 2] >> index % 2 * 16);
   }
 
+  // In one access. CUDA 13.0 compiles the store of a half's low byte, which memcpy asks for, as a cast of its value.
+  SEQPLAN_HOST_DEVICE static void store_half(std::byte* address, std::uint16_t code) {
+#ifdef __CUDA_ARCH__
+    *reinterpret_cast<std::uint16_t*>(address) = code;
+#else
+    store_element(address, 0, code);
+#endif
+  }
+
   [[nodiscard]] SEQPLAN_HOST_DEVICE float load_one(const std::byte* vector, int index) const {
     if (dtype == Dtype::fp32) return number(vector + sizeof(float) * index);
     if (dtype == Dtype::fp8) return from_e4m3(load_element<std::uint8_t>(vector, index)) * number(vector + width);
@@ -123,7 +132,7 @@ struct DeviceView {
     } else if (dtype == Dtype::fp8) {
       store_element(vector, index, quantise(value, scale));
     } else {
-      store_element(vector, index, dtype == Dtype::bf16 ? to_bf16(value) : to_fp16(value));
+      store_half(vector + sizeof(std::uint16_t) * index, dtype == Dtype::bf16 ? to_bf16(value) : to_fp16(value));
     }
   }
 };

@@ -55,6 +55,14 @@ struct DeviceCopySource {
   DeviceIndexMap rows;
   DeviceIndexMap heads;
 
+  // The first vector that goes to this place, or null.
+  [[nodiscard]] SEQPLAN_HOST_DEVICE const std::byte* first_for(Count row, Item item) const {
+    const Count r = rows.start(row);
+    const Count h = heads.start(item.head);
+    if (r >= rows.start(row + 1) || h >= heads.start(item.head + 1)) return nullptr;
+    return view.at(rows.source(r), item.sequence, static_cast<int>(heads.source(h)));
+  }
+
   // Returns whether `sum` is complete.
   SEQPLAN_HOST_DEVICE bool add_to(Piece& sum, Count row, Item item, bool sums) const {
     for (Count r = rows.start(row); r < rows.start(row + 1); ++r) {
@@ -102,50 +110,79 @@ struct MoveKernel {
   [[nodiscard]] Grid grid() const { return to.grid(words()); }
   SEQPLAN_HOST_DEVICE void operator()(Count row, int index) const {
     const Item item = to.item(index, words());
-    const Count r = from.rows.start(row);
-    const Count h = from.heads.start(item.head);
+    const std::byte* source = from.first_for(row, item);
     const Count offset = Count{16} * item.part;
     Words<4> word{};
-    if (r < from.rows.start(row + 1) && h < from.heads.start(item.head + 1)) {
-      word = Words<4>::at(from.view.at(from.rows.source(r), item.sequence, static_cast<int>(from.heads.source(h))) +
-                          offset);
-    }
+    if (source != nullptr) word = Words<4>::at(source + offset);
     word.put(to.at(row, item) + offset);
   }
 };
 
-// A copy to fp8.
+// A copy to fp8. A thread takes several pieces, since finding a vector and its scale costs more than converting one.
 struct QuantiseKernel {
+  static constexpr int pieces_each = 4;
+  using Pieces = Array<Piece, pieces_each>;
+
   CopyKernel copy;
+  int threads = threads_for(copy.to.parts());  // of a vector
 
-  // Whether the threads of a vector are neighbours in one warp, given that blocks are a power of two wide.
-  [[nodiscard]] SEQPLAN_HOST_DEVICE bool fits_a_warp() const { return warp_size % copy.to.parts() == 0; }
+  // A power of two, so that they are neighbours in one warp if they fit in one.
+  SEQPLAN_HOST_DEVICE static int threads_for(int parts) {
+    int threads = 1;
+    while (threads * pieces_each < parts) threads *= 2;
+    return threads;
+  }
 
-  [[nodiscard]] SEQPLAN_HOST_DEVICE float scale_of_vector(Count row, Item item, float own) const {
-    const int parts = copy.to.parts();
+  [[nodiscard]] SEQPLAN_HOST_DEVICE bool has(int part) const {
+    return threads * pieces_each == copy.to.parts() || part < copy.to.parts();
+  }
+
+  // Those of the thread `item.part`.
+  [[nodiscard]] SEQPLAN_HOST_DEVICE Pieces gather(Count row, Item item) const {
+    const bool is_plain = copy.sources == 1 && !copy.sums;
+    const std::byte* source = is_plain ? copy.first.first_for(row, item) : nullptr;
+    Pieces pieces{};
+    if (is_plain && source == nullptr) return pieces;
+    SEQPLAN_UNROLLED
+    for (int i = 0; i < pieces_each; ++i, item.part += threads) {
+      if (has(item.part)) pieces[i] = is_plain ? copy.first.view.load(source, item.part) : copy.gather(row, item);
+    }
+    return pieces;
+  }
+
+  SEQPLAN_HOST_DEVICE static float largest_in(const Pieces& pieces) {
+    float largest = 0;
+    SEQPLAN_UNROLLED
+    for (int i = 0; i < pieces_each; ++i) largest = std::fmax(largest, largest_magnitude(pieces[i].values, piece_size));
+    return largest;
+  }
+
+  [[nodiscard]] SEQPLAN_HOST_DEVICE float largest_in_vector(Count row, Item item, float own) const {
 #ifdef __CUDA_ARCH__
     // So memory is read only once.
-    if (fits_a_warp()) {
+    if (threads <= warp_size) {
       const unsigned lane = (threadIdx.y * blockDim.x + threadIdx.x) % warp_size;
-      const unsigned lanes = ~0U >> (warp_size - parts) << (lane - item.part);
-      for (int apart = parts / 2; apart > 0; apart /= 2) own = std::fmax(own, __shfl_xor_sync(lanes, own, apart));
+      const unsigned lanes = ~0U >> (warp_size - threads) << (lane - item.part);
+      for (int apart = threads / 2; apart > 0; apart /= 2) own = std::fmax(own, __shfl_xor_sync(lanes, own, apart));
       return own;
     }
 #endif
-    for (item.part = 0; item.part < parts; ++item.part) {
-      own = std::fmax(own, fp8_scale(copy.gather(row, item).values, piece_size));
-    }
+    for (item.part = 0; item.part < threads; ++item.part) own = std::fmax(own, largest_in(gather(row, item)));
     return own;
   }
 
-  [[nodiscard]] Grid grid() const { return copy.grid(); }
+  [[nodiscard]] Grid grid() const { return copy.to.grid(threads); }
   SEQPLAN_HOST_DEVICE void operator()(Count row, int index) const {
     const DeviceView& to = copy.to;
-    const Item item = to.item(index, to.parts());
-    const Piece piece = copy.gather(row, item);
-    const float scale = scale_of_vector(row, item, fp8_scale(piece.values, piece_size));
-    if (item.part == 0) to.set_number(to.at(row, item) + to.width, scale);
-    to.store(to.at(row, item), item.part, piece, scale);
+    const Item item = to.item(index, threads);
+    const Pieces pieces = gather(row, item);
+    const float scale = largest_in_vector(row, item, largest_in(pieces)) / largest_e4m3;
+    std::byte* vector = to.at(row, item);
+    if (item.part == 0) to.set_number(vector + to.width, scale);
+    SEQPLAN_UNROLLED
+    for (int i = 0, part = item.part; i < pieces_each; ++i, part += threads) {
+      if (has(part)) to.store(vector, part, pieces[i], scale);
+    }
   }
 };
 

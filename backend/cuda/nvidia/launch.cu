@@ -30,7 +30,13 @@ SEQPLAN_HOST_DEVICE bool pin(CopyKernel& copy, Dtype from, Dtype to) {
 // What a bf16 schedule asks of a kernel. That case is compiled again on its own, where the branches on dtypes fold
 // away, and with them the registers that would limit the loads in flight.
 SEQPLAN_HOST_DEVICE bool make_usual(CopyKernel& k) { return pin(k, Dtype::fp32, Dtype::bf16); }
-SEQPLAN_HOST_DEVICE bool make_usual(QuantiseKernel& k) { return pin(k.copy, Dtype::bf16, Dtype::fp8); }
+SEQPLAN_HOST_DEVICE bool make_usual(QuantiseKernel& k) {
+  constexpr int width = 128;  // known, so that a thread's loads need no branches between them
+  const bool had = k.copy.to.width == width;
+  k.copy.to.width = width;
+  k.threads = QuantiseKernel::threads_for(width / piece_size);
+  return had & pin(k.copy, Dtype::bf16, Dtype::fp8);
+}
 SEQPLAN_HOST_DEVICE bool make_usual(MergeKernel& k) {
   k.partial_lse.vector_size = k.lse.vector_size = sizeof(float);  // as always
   return pin(k.partial_o, Dtype::bf16) & pin(k.o, Dtype::fp32);

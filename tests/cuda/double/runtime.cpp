@@ -53,6 +53,7 @@ Named describe(const Kernel& kernel) {
           [](const MergeKernel& k) { return Named("merge", of_merge(k, false)); },
           [](const MergeLseKernel& k) { return Named("merge of LSE", of_merge(k.merge, true)); },
           [](const AccumulateKernel& k) { return Named("accumulate", Touches().add(k.from, false).add(k.into, true)); },
+          [](const PauseKernel&) { return Named("pause", Touches()); },
           [](const StatsKernel& k) {
             const Count size = Count{4} * k.tiles.count * k.lse.batch * k.lse.heads * k.queries;
             return Named("stats", Touches().add(k.lse, !k.to_stats).add(k.stats, size, k.to_stats));
