@@ -72,8 +72,11 @@ void add_fits(Report& report, const Calibration& calibration) {
   report.tables.push_back(table);
 }
 
-void refuse_to_overwrite_input(const Options& options) {
-  std::vector<std::string> inputs = options.measurements;
+void refuse_to_overwrite_input(const Options& options, const Scenario& scenario) {
+  std::vector<std::string> inputs = scenario.named_files;
+  // It may update the profile that it starts from.
+  if (options.calibration) std::erase(inputs, *options.calibration);
+  inputs.insert(inputs.end(), options.measurements.begin(), options.measurements.end());
   inputs.push_back(options.scenario);
   for (const std::string& input : inputs) {
     if (std::error_code ignored; std::filesystem::equivalent(input, options.profile, ignored)) {
@@ -105,11 +108,11 @@ std::vector<std::string> files_in(const std::vector<std::string>& paths) {
 }  // namespace
 
 Answer calibrate_command(const Options& options, OutputFiles& files, std::ostream& progress) {
-  refuse_to_overwrite_input(options);
   // The scenario may already name the profile that is about to be made, so only the flag gives one to start from.
   Options effective = options;
   if (!options.calibration) effective.assignments.emplace_back(R"(cluster.calibration="")");
   const Scenario scenario = load_named(effective, effective.scenario, LayoutIs::open);
+  refuse_to_overwrite_input(options, scenario);
 
   Measurements measurements;
   for (const std::string& file : files_in(options.measurements)) {

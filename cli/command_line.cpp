@@ -78,8 +78,7 @@ void add_engine(CLI::App& command, Options& options) {
   const auto engines = readers::choice<std::optional<Engine>>(
       {{"auto", {}}, {"analytical", Engine::analytical}, {"event", Engine::event}});
   add_flag(command, "--engine", options.engine, engines,
-           fmt::format("analytical, event, or auto (the default): event up to {} operations",
-                       with_commas(largest_for_auto_event)));
+           "analytical, event, or auto (the default), which is event where that is quick");
 }
 
 void add_simulation(CLI::App& command, Options& options, const std::string& traced) {
@@ -147,7 +146,7 @@ void add_goal(CLI::App& command, Options& options) {
   add_flag(command, "--objective", options.objective,
            readers::choice<Objective>({{"time", Objective::time}, {"cost", Objective::cost}}),
            "time (the default), or cost: the fewest GPU-hours");
-  add_flag(command, "--max-time", options.max_time, readers::duration(),
+  add_flag(command, "--max-time", options.max_time, readers::long_duration(),
            "Only layouts whose step, prompt, token or sample takes at most this, such as 30s")
       ->type_name("TIME");
   command.add_flag("--exhaustive", options.exhaustive,
@@ -315,7 +314,9 @@ int run_command_line(std::vector<std::string> arguments, std::ostream& out, std:
     std::ostringstream complaint;
     const int status = app.exit(error, out, complaint);
     errors << printable(complaint.view(), "\n");
-    return status == 0 ? answered : bad_input;
+    if (status != 0) return bad_input;
+    if (out.flush()) return answered;
+    errors << "seqplan: cannot write to standard output\n";
   } catch (const InputError& error) {
     for (const std::string& mistake : error.mistakes()) errors << "error: " << printable(mistake, "\n") << '\n';
     return bad_input;

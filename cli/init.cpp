@@ -15,7 +15,7 @@ seq_len = "128k"    # k is 1024 tokens, and M is 1024 k
 batch = 1
 
 [mask]
-causal = true
+# causal = false  # without it, a language model's mask is causal and a denoiser's is full
 # window = 4096
 # document_length = "8k"
 

@@ -16,6 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 PAGE = ROOT / "docs" / "accuracy.md"
 POOLED = "all"
+STEPS = "whole steps"
+STEP_SUITES = ["training-a800", "training-glm", "prefill-405b", "decode-405b", "wan-video", "flux-l20"]
 POOLED_TARGETS = {"outside_range": 30.0, "range_width": 35.0}
 FEWEST_OUTSIDE_RANGE = 10.0
 COLUMNS = {
@@ -34,8 +36,8 @@ Scores = dict[str, float]
 
 
 def targets_of(suite: str) -> Scores:
-    if suite == POOLED:
-        return POOLED_TARGETS
+    if suite in (POOLED, STEPS):
+        return POOLED_TARGETS if suite == POOLED else {}
     return tomllib.loads((SHARED / "accuracy" / suite / "targets.toml").read_text())
 
 
@@ -98,13 +100,16 @@ def main() -> int:
     scorer = importlib.import_module("accuracy")
 
     recorded = recorded_scores()
-    suites = [suite for suite in recorded if suite != POOLED]
+    suites = [suite for suite in recorded if suite not in (POOLED, STEPS)]
     outcomes: dict[str, Outcomes] = {
         suite: scorer.predict(SHARED / "accuracy" / suite, options.engine) for suite in suites
     }
-    pooled = [(row | {"group": ""}, result) for rows in outcomes.values() for row, result in rows]
+    pools = {
+        pool: [(row | {"group": ""}, result) for suite in members for row, result in outcomes[suite]]
+        for pool, members in {STEPS: STEP_SUITES, POOLED: suites}.items()
+    }
     table, worse = [], []
-    for suite, rows in (outcomes | {POOLED: pooled}).items():
+    for suite, rows in (outcomes | pools).items():
         scores = scorer.score(rows)
         table.append(row_of(suite, len(rows), scores))
         worse += regressions(suite, scores, recorded[suite])

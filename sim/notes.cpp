@@ -63,7 +63,9 @@ void add_cost_notes(Notes& notes, const Scenario& scenario, const Grounds& groun
     add(notes, fmt::format("Attention in fp32 is guessed to run at {} of its 16-bit rate.", rate));
   }
   if (subjects.back().empty()) {
-    add(notes, "Uncalibrated: the efficiencies are built in, and not from this cluster.");
+    add(notes, scenario.calibration
+                   ? "Uncalibrated: the profile covers none of the kernels and links that this layout uses."
+                   : "Uncalibrated: the efficiencies are built in, and not from this cluster.");
     return;
   }
   add(notes,
@@ -107,6 +109,12 @@ std::vector<std::string> notes_on_layout(const Scenario& scenario) {
   return notes;
 }
 
+std::optional<std::string> note_on_unused_gpus(const Scenario& scenario) {
+  if (scenario.gpus_used() >= scenario.cluster.gpus()) return {};
+  return fmt::format("The layout uses {} of the cluster's {} GPUs.", with_commas(scenario.gpus_used()),
+                     with_commas(scenario.cluster.gpus()));
+}
+
 std::optional<std::string> note_on_flags(const Scenario& scenario) {
   const Notes keys = scenario.software.flags.empty() ? Notes{} : keys_without_flags(scenario);
   if (keys.empty()) return {};
@@ -117,10 +125,9 @@ std::optional<std::string> note_on_flags(const Scenario& scenario) {
 std::vector<std::string> notes_on(const Scenario& scenario, const Grounds& grounds) {
   Notes notes = scenario.notes;
   for (const std::string& note : notes_on_layout(*InLayer::costliest(scenario))) add(notes, note);
-  if (scenario.gpus_used() < scenario.cluster.gpus()) {
-    add(notes, fmt::format("The layout uses {} of the cluster's {} GPUs.", with_commas(scenario.gpus_used()),
-                           with_commas(scenario.cluster.gpus())));
-  }
+  if (const auto note = note_on_unused_gpus(scenario)) add(notes, *note);
+  if (scenario.model.is_denoiser() && scenario.mask.causal)
+    add(notes, "mask.causal halves the attention's work here, but most denoisers have a full mask.");
   if (const auto note = note_on_flags(scenario)) add(notes, *note);
   if (scenario.workload.is_step()) add_step_notes(notes, scenario);
   add_cost_notes(notes, scenario, grounds);

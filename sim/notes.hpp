@@ -13,6 +13,7 @@ namespace seqplan {
 // How the schedule differs from what was asked for. These hold for a run too.
 std::vector<std::string> notes_on_layout(const Scenario& scenario);
 
+std::optional<std::string> note_on_unused_gpus(const Scenario& scenario);
 // If the stack's flags cannot express all of the layout.
 std::optional<std::string> note_on_flags(const Scenario& scenario);
 

@@ -60,6 +60,7 @@ class ComparisonText {
       return json;
     }
     json.update(to_json(option.best()));
+    json["exhaustive"] = option.planning.exhaustive;
     json["unit"] = option.bill->unit;
     json["time_per_unit_s"] = option.bill->time_per_unit.value();
     json["gpu_hours_per_unit"] = option.bill->gpu_hours_per_unit;
@@ -223,6 +224,8 @@ class ComparisonText {
       const Prediction& result = options_[index].best().result;
       std::vector<std::string> own = notes_without_flags(options_[index].best());
       if (options_[index].bill) std::ranges::move(headroom_notes(result), std::back_inserter(own));
+      if (const Planning& planning = options_[index].planning; !planning.exhaustive && !planning.goal.exhaustive)
+        own.emplace_back(unproved_note);
       if (!is_one_job())
         own.insert(own.begin(), fmt::format("The job is {}.", job_of(options_[index].best().scenario)));
       if (options_[index].bill && result.gpus < cluster(index).gpus())

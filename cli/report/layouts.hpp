@@ -16,6 +16,8 @@ std::string degrees_of(const Scenario& scenario);  // tp 8 x ring 16
 std::string runs_on(const Scenario& layout);       // the stacks, or that there are none yet
 
 constexpr std::string_view waits_note = R"("waits" is the share of the time in which the GPUs wait for communication.)";
+constexpr std::string_view unproved_note =
+    "The search stopped before it had ruled out every other choice of options; --exhaustive goes on.";
 std::string column_note(const Scenario& layout);  // what a table of planned layouts means by its columns
 
 // For a report that does not show the stack's flags.

@@ -51,9 +51,7 @@ std::vector<std::string> search_notes(const Planning& planning) {
   reasons.reserve(rejected.size());
   for (const auto& [reason, count] : rejected) reasons.push_back(fmt::format("{} ({})", reason, with_commas(count)));
   if (!reasons.empty()) notes.push_back(fmt::format("Other layouts: {}.", fmt::join(reasons, "; ")));
-  if (!planning.exhaustive && !planning.goal.exhaustive)
-    notes.emplace_back(
-        "The search stopped before it had ruled out every other choice of options; --exhaustive goes on.");
+  if (!planning.exhaustive && !planning.goal.exhaustive) notes.emplace_back(unproved_note);
   return notes;
 }
 

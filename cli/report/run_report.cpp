@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "cli/report/lanes.hpp"
 #include "cli/report/prediction.hpp"
 #include "cli/report/prediction_charts.hpp"
+#include "model/base/parallel.hpp"
 #include "model/base/text.hpp"
 #include "sim/notes.hpp"
 
@@ -94,6 +96,10 @@ std::vector<std::string> notes_on(const Scenario& scenario, const RanOn& ran_on,
   }
   if (!ran_on.mismatch.empty() && ran_on.device != "cpu")
     notes.push_back("There is no prediction, since " + ran_on.mismatch + ".");
+  if (ran_on.device == "cpu" && ran_on.mismatch.empty() && std::cmp_greater(scenario.cp(), usable_cores())) {
+    notes.push_back(fmt::format("The {} ranks shared {}, but the prediction gives each its own.", scenario.cp(),
+                                counted(static_cast<Count>(usable_cores()), "core")));
+  }
   notes.insert(notes.end(), result.notes.begin(), result.notes.end());
   return notes;
 }

@@ -42,6 +42,7 @@ Json point_json(const Sweep& sweep, const SweepPoint& point) {
   Json json = planned ? to_json(*point.layout)
                       : Json{{"settings", {}}, {"result", to_json(point.layout->scenario, point.layout->result)}};
   json["settings"] = settings_at(sweep, point, true);
+  if (planned) json["exhaustive"] = point.exhaustive;
   return json;
 }
 

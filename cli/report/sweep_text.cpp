@@ -9,6 +9,7 @@
 #include "cli/report/sweep_report.hpp"
 #include "model/base/text.hpp"
 #include "sim/bill.hpp"
+#include "sim/notes.hpp"
 
 namespace seqplan {
 namespace {
@@ -271,6 +272,8 @@ std::vector<std::string> sweep_notes(const Sweep& sweep) {
     ++layouts;
     std::vector<std::string> own = notes_without_flags(*point.layout);
     std::ranges::move(headroom_notes(point.layout->result), std::back_inserter(own));
+    if (!point.exhaustive && !sweep.request.goal.exhaustive) own.emplace_back(unproved_note);
+    std::erase(own, note_on_unused_gpus(point.layout->scenario));  // the table has them
     for (const std::string& note : own) {
       const auto known = std::ranges::find(notes, note, &std::pair<std::string, Count>::first);
       if (known != notes.end()) {

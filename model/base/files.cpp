@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <fstream>
 #include <system_error>
@@ -52,7 +53,27 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
 void write(std::ofstream file, const fs::path& reported_as, std::string_view content) {
   file << content;
   file.close();
+  // A full disk is not the input's fault.
+  if (!file)
+    throw std::runtime_error(fmt::format("{}: cannot write it: {}", reported_as.string(), last_system_error()));
+}
+
+std::ofstream opened(const fs::path& path, const fs::path& reported_as) {
+  std::ofstream file(path, std::ios::binary);
   if (!file) refuse(reported_as, "write", last_system_error());
+  return file;
+}
+
+// A link is followed even if nothing is there yet.
+fs::path target_of(const fs::path& path) {
+  constexpr int most_links = 40;
+  std::error_code error;
+  fs::path target = path;
+  for (int links = 0; links < most_links && fs::is_symlink(target, error); ++links)
+    target = target.parent_path() / fs::read_symlink(target, error);
+  target = fs::weakly_canonical(target, error);
+  if (error) refuse(path, "write", error.message());
+  return target;
 }
 
 }  // namespace
@@ -108,20 +129,25 @@ void OutputFiles::add(const fs::path& path, std::string_view content) {
   if (fs::is_directory(path, error)) refuse(path, "write", "it is a folder");
   // A pipe or a device holds nothing to lose, and must not be replaced by a file.
   if (fs::is_other(path, error)) {
-    write(std::ofstream(path, std::ios::binary), path, content);
+    write(opened(path, path), path, content);
     return;
   }
-  const fs::path target = fs::weakly_canonical(path, error);
-  if (error) refuse(path, "write", error.message());
+  if (fs::equivalent(path, "/dev/stdout", error) || fs::equivalent(path, "/dev/stderr", error))
+    refuse(path, "write", "the command's own text goes to that file");
+  const fs::path target = target_of(path);
   if (std::ranges::find(staged_, target, &Staged::target) != staged_.end())
     refuse(path, "write", "two outputs have that name");
-  staged_.push_back({fmt::format("{}.{}.partial", target.string(), getpid()), target});
+  static std::atomic<unsigned> staged_in_process = 0;
+  const fs::path temporary = fmt::format("{}.{}.{}.partial", target.string(), getpid(), staged_in_process++);
+  staged_.push_back({temporary, target});
   std::ofstream file;
   {
     LeftoversLock leftovers;
-    leftovers.note(staged_.back().temporary);
-    file.open(staged_.back().temporary, std::ios::binary);
+    leftovers.note(temporary);
+    file = opened(temporary, path);
   }
+  if (const fs::file_status old = fs::status(target, error); !error)
+    fs::permissions(temporary, old.permissions(), error);
   write(std::move(file), path, content);
 }
 

@@ -1,4 +1,4 @@
-// Whole files in and out. Both throw InputError, naming the file and the cause.
+// Whole files in and out. An error names the file and the cause, and is an InputError unless the disk is at fault.
 #pragma once
 
 #include <filesystem>

@@ -13,16 +13,12 @@
 #include "model/base/watcher.hpp"
 
 namespace seqplan {
-namespace {
 
-// A job on a cluster's login or batch node may be allowed far fewer than the machine has.
 std::size_t usable_cores() {
   cpu_set_t allowed;
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                              : std::thread::hardware_concurrency();
 }
-
-}  // namespace
 
 void for_each_in_parallel(std::size_t count, const std::function<void(std::size_t)>& work) {
   WorkContext context = WorkContext::current();

@@ -108,7 +108,8 @@ void add_workload(const KeysOf<Workload>& add) {
   add("workload.pass", &T::pass,
       choice<Passes>({{"both", Passes::both}, {"forward", Passes::forward}, {"backward", Passes::backward}}),
       is("both"), "attention: the passes to time");
-  add("workload.seq_len", &T::seq_len, tokens(1), required("workload.resolution"), "New tokens in each sequence");
+  add("workload.seq_len", &T::seq_len, tokens(1), required("workload.resolution"),
+      "New tokens in each sequence; decode has 1");
   add("workload.cached_tokens", &T::cached_tokens, tokens(0), is("0"),
       "Earlier tokens that have only keys and values, spread evenly over the ring");
   add("workload.text_tokens", &T::text_tokens, tokens(0), is("0"),
@@ -124,7 +125,7 @@ void add_workload(const KeysOf<Workload>& add) {
   add("workload.guidance", &T::guidance, flag(), is("false"), "diffusion: two passes in each step");
   add("workload.fixed_time", &T::fixed_time, duration(), is("0"), "For stages that are not modelled, such as a VAE");
   add("workload.total_tokens", &T::total_tokens, many_tokens(), absent(),
-      "Of the whole run, for its days and its cost; B is 10^9 and T is 10^12");
+      "Of the whole run, for its days and its cost; k and M are as in lengths, but B is 10^9 and T is 10^12");
 }
 
 void add_mask(const KeysOf<MaskRules>& add) {

@@ -201,6 +201,7 @@ class Loader {
       if (scenario_.given.contains("model.preset")) throw InputError("give model.preset or model.config, not both");
       std::filesystem::path file = path_in(*entry);
       if (std::error_code ignored; is_directory(file, ignored)) file /= "config.json";
+      scenario_.named_files.push_back(file);
       ModelConfig config = parse_model_config(read_text_file(file), file.string());
       std::ranges::move(config.entries, std::back_inserter(presets_));
       std::ranges::move(config.notes, std::back_inserter(scenario_.notes));
@@ -253,7 +254,7 @@ class Loader {
       return;
     }
     try {
-      apply_topology(scenario_, path_in(*topology));
+      apply_topology(scenario_, scenario_.named_files.emplace_back(path_in(*topology)));
       reconcile_with_preset(scenario_, cluster_preset_);
     } catch (const InputError& error) {
       complain(topology->origin, topology->key, error.what());
@@ -290,7 +291,7 @@ class Loader {
   void calibrate() {
     const Entry* entry = find(user_, "cluster.calibration");
     if (entry == nullptr || scenario_.cluster.calibration.empty()) return;
-    const std::filesystem::path file = path_in(*entry);
+    const std::filesystem::path file = scenario_.named_files.emplace_back(path_in(*entry));
     attempt([&] { use_calibration(scenario_, parse_profile(read_text_file(file), file.string())); });
   }
 

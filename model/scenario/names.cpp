@@ -86,12 +86,29 @@ bool is_choice(std::string_view typed, std::string_view name) {
 std::vector<std::string> presets_meant_by(std::string_view typed, const std::vector<std::string>& names) {
   // A model hub puts the owner before a slash.
   const std::string name = as_name(typed.substr(typed.rfind('/') + 1));
-  if (std::ranges::find(names, name) != names.end()) return {name};
+  if (const auto same = std::ranges::find(names, without_hyphens(name), without_hyphens); same != names.end())
+    return {*same};
   std::vector<std::string> words = split(name, '-');
+  if (words.size() > 1 && words.back() == "gb") words.pop_back();
   std::erase_if(words, [](const std::string& word) { return std::ranges::count(idle_words, word) > 0; });
   std::vector<std::string> meant = names;
   std::erase_if(meant, [&](const std::string& each) { return !shortens(words, each); });
   return meant;
+}
+
+std::optional<std::string> preset_like(std::string_view typed, std::vector<std::string> names) {
+  const std::string name = as_name(typed.substr(typed.rfind('/') + 1));
+  const std::vector<std::string> words = split(name, '-');
+  const auto is_untyped_number = [&](const std::string& own) {
+    return has_digit(own) && std::ranges::none_of(words, [&](const std::string& word) {
+             return has_digit(word) && (own.starts_with(word) || word == own + "gb");
+           });
+  };
+  std::erase_if(names, [&](const std::string& each) {
+    return has_digit(each) ? std::ranges::any_of(split(each, '-'), is_untyped_number)
+                           : has_digit(name) || !name.starts_with(each.front());
+  });
+  return names.size() == 1 && has_digit(name) ? names.front() : nearest(name, names);
 }
 
 std::string choice_pattern(const std::vector<std::string>& names) {

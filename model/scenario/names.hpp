@@ -1,6 +1,7 @@
 // The names of choices and presets, as people type them.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,9 @@ bool is_choice(std::string_view typed, std::string_view name);
 // The presets that `typed` may mean: the one of that name, or else those that it shortens. It may add a maker, and
 // leave out sizes and forms. So "NVIDIA H100" shortens dgx-h100, but "GLM-4.5" is another model than glm-4.5-air.
 std::vector<std::string> presets_meant_by(std::string_view typed, const std::vector<std::string>& names);
+
+// What to suggest if none is meant. Never one with other numbers, which would be another GPU or model.
+std::optional<std::string> preset_like(std::string_view typed, std::vector<std::string> names);
 
 // For Spellings.
 std::string choice_pattern(const std::vector<std::string>& names);

@@ -28,6 +28,10 @@ std::string with_plain_spaces(std::string text) {
   return text;
 }
 
+[[noreturn]] void refuse_both(const Value& value, std::string_view one, std::string_view other) {
+  throw BadValue(fmt::format(R"({} could be "{}" or "{}"; write one of those)", to_text(value), one, other));
+}
+
 // Two commas can only group thousands. One may be a decimal mark, unless that would give a count a fraction.
 std::string without_grouping(const Value& value, std::string typed, bool is_count) {
   const std::size_t end = std::min(typed.find_first_not_of("0123456789,"), typed.size());
@@ -40,8 +44,19 @@ std::string without_grouping(const Value& value, std::string typed, bool is_coun
   const bool is_no_fraction = rest.starts_with('.') || (is_count && rest.empty() && groups.back() != "000");
   if (in_threes && (groups.size() > 2 || is_no_fraction)) return grouped;
   if (groups.size() > 2 || !in_threes) return typed;
-  throw BadValue(fmt::format(R"({} could be "{}" or "{}.{}{}"; write one of those)", to_text(value), grouped, groups[0],
-                             groups[1], rest));
+  const std::string decimal = is_count && rest.empty() ? groups[0] : fmt::format("{}.{}{}", groups[0], groups[1], rest);
+  refuse_both(value, grouped, decimal);
+}
+
+// Much of the world groups thousands with a point.
+void refuse_grouping_point(const Value& value, std::string_view typed) {
+  constexpr std::string_view zeros = ".000";
+  if (!typed.ends_with(zeros)) return;
+  const std::string_view head = typed.substr(0, typed.size() - zeros.size());
+  if (head.empty() || head.size() > 3 || head.front() == '0' ||
+      head.find_first_not_of("0123456789") != std::string::npos)
+    return;
+  refuse_both(value, fmt::format("{}000", head), head);
 }
 
 // A finite number, bare or in a string, and whatever follows it there.
@@ -54,6 +69,7 @@ std::optional<Measure> measure_of(const Value& value, bool is_count = false) {
     measure.number = *floating;
   } else if (const auto* typed = value.as<std::string>(); typed != nullptr && typed->size() <= longest) {
     std::string digits = without_grouping(value, std::string(trimmed(with_plain_spaces(*typed))), is_count);
+    if (is_count) refuse_grouping_point(value, digits);
     std::erase(digits, '_');
     const auto [rest, error] = std::from_chars(digits.data(), digits.data() + digits.size(), measure.number);
     if (error != std::errc()) return {};
@@ -115,7 +131,7 @@ std::optional<double> bytes_per_second(const Value& value, bool of_nic) {
   const int power = measure ? power_of_prefix(measure->unit) : 0;
   if (power == 0) return {};
   std::string unit = lower_case(measure->unit);
-  const bool is_lower_case = unit == measure->unit;
+  const bool is_lower_case = unit.front() == measure->unit.front();
   if (unit.ends_with("/sec")) unit.resize(unit.size() - 2);
   const std::string rest = unit.substr(1);
   const double decimal = measure->number * std::pow(1e3, power);
@@ -126,7 +142,7 @@ std::optional<double> bytes_per_second(const Value& value, bool of_nic) {
   if (of_nic && power >= 3 && (rest.empty() || rest == "be")) return decimal / 8;
   const bool per_second = rest == "b/s" || rest == "bps";
   if (per_second && measure->unit[1] == 'B' && measure->unit.substr(1) != "BPS") return decimal;
-  if (per_second && measure->unit[1] == 'b' && (!is_lower_case || rest == "bps")) return decimal / 8;
+  if (per_second && measure->unit[1] == 'b' && (!is_lower_case || (of_nic && rest == "bps"))) return decimal / 8;
   if (!per_second && !rest.empty()) return {};
   throw BadValue(fmt::format(R"({0} could be bytes or bits; write "{1} {2}B/s" or "{1} {2}b/s")", to_text(value),
                              measure->number, std::string_view("kMGT")[power - 1]));
@@ -134,9 +150,9 @@ std::optional<double> bytes_per_second(const Value& value, bool of_nic) {
 
 Reader<Bandwidth> bandwidth_of(bool nic) {
   const std::string per_second = "/" + in_any_case({"s", "sec"});
-  const std::string unit =
-      fmt::format("[kKmMgGtT](([iI]?B|{0}){1}|Bps|b[pP][sS])|[KMGT]b{1}{2}",
-                  in_any_case({"bit", "bits", "byte", "bytes"}), per_second, nic ? "|[gGtT]([bB][eE])?" : "");
+  const std::string unit = fmt::format("[kKmMgGtT](([iI]?B|{0}){1}|Bps)|[KMGT]b({1}|[pP][sS]){2}",
+                                       in_any_case({"bit", "bits", "byte", "bytes"}), per_second,
+                                       nic ? "|[kmgt]b[pP][sS]|[gGtT]([bB][eE])?" : "");
   return {"bandwidth",
           [=](const Value& value) {
             return quantity_in_range(value, bytes_per_second(value, nic), Bandwidth(1e3), Bandwidth(1e18),
@@ -151,6 +167,17 @@ void refuse_bare_prefix(const Value& value) {
   throw BadValue(fmt::format(R"({0} could count in powers of 1024 or of 1000; write "{1} {2}iB" or "{1} {2}B")",
                              to_text(value), measure->number,
                              std::string_view("KMGT")[power_of_prefix(measure->unit) - 1]));
+}
+
+Reader<Seconds> duration_up_to(Seconds most) {
+  const Units units{{"ns", 1e-9}, {"us", 1e-6}, {"µs", 1e-6}, {"μs", 1e-6}, {"usec", 1e-6},
+                    {"ms", 1e-3}, {"s", 1},     {"sec", 1},   {"min", 60},  {"h", 3600}};
+  return {"time",
+          [=](const Value& value) {
+            const std::optional<double> time = scaled(value, {{"", 1}}) == 0.0 ? 0.0 : scaled(value, units);
+            return quantity_in_range(value, time, Seconds(0), most, R"(a time with its unit, such as "5 us")");
+          },
+          {Bare::whole, 0, 0, "0|" + number_with(units)}};
 }
 
 }  // namespace
@@ -217,16 +244,8 @@ Reader<FlopRate> flop_rate() {
           {.pattern = number_with(units)}};
 }
 
-Reader<Seconds> duration() {
-  const Units units{{"ns", 1e-9}, {"us", 1e-6}, {"µs", 1e-6}, {"μs", 1e-6}, {"usec", 1e-6},
-                    {"ms", 1e-3}, {"s", 1},     {"sec", 1},   {"min", 60},  {"h", 3600}};
-  return {"time",
-          [=](const Value& value) {
-            const std::optional<double> time = scaled(value, {{"", 1}}) == 0.0 ? 0.0 : scaled(value, units);
-            return quantity_in_range(value, time, Seconds(0), Seconds(3600), R"(a time with its unit, such as "5 us")");
-          },
-          {Bare::whole, 0, 0, "0|" + number_with(units)}};
-}
+Reader<Seconds> duration() { return duration_up_to(Seconds(3600)); }
+Reader<Seconds> long_duration() { return duration_up_to(Seconds(1e7)); }
 
 Reader<double> power() {
   const Units units{{"w", 1}, {"kw", 1e3}};

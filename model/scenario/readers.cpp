@@ -24,6 +24,8 @@ Reader<std::vector<T>> list_of(const Reader<T>& item, const std::string& expects
           [=](const Value& value) {
             const auto* list = value.as<List>();
             if (list == nullptr || list->empty()) refuse(value, expects);
+            if (std::ssize(*list) > most_toml_items)
+              throw BadValue(fmt::format("a list has at most {} items", with_commas(most_toml_items)));
             std::vector<T> items;
             for (const Value& each : *list) {
               try {
@@ -37,8 +39,8 @@ Reader<std::vector<T>> list_of(const Reader<T>& item, const std::string& expects
           spellings};
 }
 
-[[noreturn]] void refuse_name(const Value& value, const std::vector<std::string>& names) {
-  const std::optional<std::string> guess = nearest(as_name(to_bare_text(value)), names);
+[[noreturn]] void refuse_name(const Value& value, const std::vector<std::string>& names,
+                              const std::optional<std::string>& guess) {
   throw BadValue(fmt::format("there is no {}{} The choices are {}", to_text(value),
                              guess ? fmt::format("; did you mean \"{}\"?", *guess) : ".", listed(names, "and")));
 }
@@ -155,7 +157,7 @@ Reader<std::string> word(std::vector<std::string> names) {
             const std::string typed = to_bare_text(value);
             const auto found =
                 std::ranges::find_if(names, [&](const std::string& name) { return is_choice(typed, name); });
-            if (found == names.end()) refuse_name(value, names);
+            if (found == names.end()) refuse_name(value, names, nearest(as_name(typed), names));
             return *found;
           },
           spellings};
@@ -165,7 +167,7 @@ Reader<std::string> preset_name(const std::vector<std::string>& names) {
   return {"a preset's name",
           [=](const Value& value) {
             const std::vector<std::string> meant = presets_meant_by(to_bare_text(value), names);
-            if (meant.empty()) refuse_name(value, names);
+            if (meant.empty()) refuse_name(value, names, preset_like(to_bare_text(value), names));
             if (meant.size() == 1) return meant.front();
             throw BadValue(fmt::format("{} could be {}; write one of those", to_text(value), listed(meant)));
           },

@@ -49,7 +49,8 @@ Reader<Bytes> size(Count least);
 Reader<Bandwidth> bandwidth();
 Reader<Bandwidth> nic_bandwidth();  // also "400G", which is in bits
 Reader<FlopRate> flop_rate();
-Reader<Seconds> duration();
+Reader<Seconds> duration();  // up to an hour
+Reader<Seconds> long_duration();
 Reader<double> power();  // in watts
 
 // One of `names`, spelled as there. names.hpp says what else may be typed for it.

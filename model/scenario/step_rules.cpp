@@ -14,7 +14,7 @@ void check_complete(const Scenario& scenario, Conflicts& found) {
   const auto need = [&](bool needed, std::string_view key, Count value, std::string_view who) {
     if (needed && value == 0) {
       add_job_fault(found, {key, "model.preset", "model.config"},
-                    fmt::format("{} needs {}; give it, or a model.preset", who, key));
+                    fmt::format("{} needs {}; give it, or a model.preset that has it", who, key));
     }
   };
   const std::string kind = fmt::format("kind {}", name_of(scenario.workload.kind));

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
 from seqplan import _toml
+from seqplan._core import InputError
 from seqplan._request import File, Request, Scenario, Settings
 from seqplan._result import Result
 
@@ -22,7 +23,8 @@ def predict(
     trace: File | None = None,
 ) -> Result:
     """The time, overlap and memory of one layout, and what limits it."""
-    request = Request("predict", overrides, engine=engine, calibration=calibration, explain=explain, trace=trace)
+    request = Request("predict", overrides, engine=engine, calibration=calibration, trace=trace)
+    request.add_switches(explain=explain)
     request.add_scenario(scenario)
     # Its text and page take several further predictions, which a loop over many should not pay for.
     return Result(request, lazy=trace is None)
@@ -44,8 +46,9 @@ def plan(
     calibration: File | None = None,
 ) -> Result:
     """The best layouts, in `plans`. A layout key that is given is pinned. `max_time` is seconds, or such as "2 min"."""
-    request = Request("plan", overrides, engine=engine, calibration=calibration, explain=explain, trace=trace)
-    request.add_flags(top=top, min_gpus=min_gpus, max_seq_len=max_seq_len, **_goal(objective, max_time, exhaustive))
+    request = Request("plan", overrides, engine=engine, calibration=calibration, trace=trace, top=top)
+    request.add_switches(explain=explain, min_gpus=min_gpus, max_seq_len=max_seq_len)
+    _add_goal(request, objective, max_time, exhaustive)
     request.add_scenario(scenario)
     return Result(request)
 
@@ -67,7 +70,8 @@ def sweep(
     `vary` gives each key a list of values, or text as `--vary` takes it, such as "32k..1M".
     """
     request = Request("sweep", overrides, engine=engine, calibration=calibration)
-    request.add_flags(plan=plan, **_goal(objective, max_time, exhaustive))
+    request.add_switches(plan=plan)
+    _add_goal(request, objective, max_time, exhaustive)
     for key, values in _toml.flattened(vary).items():
         request.add_flags(vary=f"{key}={_axis(key, values)}")
     request.add_scenario(scenario)
@@ -88,13 +92,14 @@ def compare(
     if isinstance(scenarios, str | os.PathLike):
         raise TypeError("compare() takes a list of scenarios, or a dict that names each")
     request = Request("compare", overrides, engine=engine, calibration=calibration)
-    request.add_flags(**_goal(objective, max_time, exhaustive))
-    if isinstance(scenarios, Mapping):
-        for name in scenarios:
-            request.add_flags(name=str(name))
-        scenarios = scenarios.values()
-    for number, scenario in enumerate(scenarios, 1):
-        request.add_scenario(scenario, f"option {number}")
+    _add_goal(request, objective, max_time, exhaustive)
+    options = list(scenarios.items() if isinstance(scenarios, Mapping) else enumerate(scenarios, 1))
+    if len(options) < 2:
+        raise InputError(f"two or more scenarios are required, not {len(options)}")
+    for name, scenario in options:
+        if isinstance(scenarios, Mapping):
+            request.add_flags(name=name)
+        request.add_scenario(scenario, f"option {name}")
     return Result(request)
 
 
@@ -132,12 +137,13 @@ def validate(
     return Result(request)
 
 
-def _goal(objective: Objective | None, max_time: float | str | None, exhaustive: bool) -> dict[str, object]:
+def _add_goal(request: Request, objective: Objective | None, max_time: float | str | None, exhaustive: bool) -> None:
     with_unit = max_time if max_time is None or isinstance(max_time, str) else f"{max_time} s"
-    return {"objective": objective, "max_time": with_unit, "exhaustive": exhaustive}
+    request.add_flags(objective=objective, max_time=with_unit)
+    request.add_switches(exhaustive=exhaustive)
 
 
 def _axis(key: str, values: Any) -> str:
     if isinstance(values, str):
         return values
-    return ",".join(_toml.literal(key, value) for value in (values if isinstance(values, Iterable) else [values]))
+    return ", ".join(_toml.literal(key, value) for value in (values if isinstance(values, Iterable) else [values]))

@@ -19,17 +19,19 @@ class Request:
         self._flags: list[str] = []
         self._operands: list[str] = []
         self._texts: dict[str, str] = {}
-        for key, value in _toml.flattened(overrides or {}).items():
+        if overrides is not None and not hasattr(overrides, "items"):
+            raise TypeError(f"overrides are a dict, not {type(overrides).__name__}")
+        for key, value in _toml.flattened({} if overrides is None else overrides).items():
             self.add_flags(set=f"{key}={_toml.literal(key, value)}")
         self.add_flags(**flags)
 
     def add_flags(self, **flags: object) -> None:
         for name, value in flags.items():
-            flag = "--" + name.replace("_", "-")
-            if value is True:
-                self._flags.append(flag)
-            elif value is not None and value is not False:
-                self._flags += [flag, os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)]
+            if value is not None:
+                self._flags += [_flag(name), os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)]
+
+    def add_switches(self, **switches: object) -> None:
+        self._flags += [_flag(name) for name, is_on in switches.items() if is_on]
 
     def add_file(self, path: File) -> None:
         self._operands.append(os.fsdecode(path))
@@ -60,3 +62,7 @@ class Request:
         for name in self._texts:
             message = re.sub(rf"({re.escape(name)}):\d+:", r"\1:", message)
         return message
+
+
+def _flag(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")

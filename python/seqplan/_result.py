@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # The field that holds a table's rows. A prediction is one row itself.
 _ROWS = {"plan": "plans", "sweep": "points", "compare": "options", "calibrate": "fits", "validate": "rows"}
 
-_STALE = "The files of this prediction have changed or moved since it was made. Its fields are:"
+_STALE = "The files of this prediction have changed or moved since it was made, or the working folder. Its fields are:"
 
 
 class Fields(dict[str, Any]):
@@ -34,8 +34,8 @@ class Result(Fields):
 
     def __init__(self, request: Request, lazy: bool = False) -> None:
         self._request = request
-        fields, *self._views = request.send(for_people=not lazy)
-        super().__init__(json.loads(fields, object_hook=Fields))
+        self._json, *self._views = request.send(for_people=not lazy)
+        super().__init__(json.loads(self._json, object_hook=Fields))
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """A row for each plan, point, option, fit or run, with the dotted columns of `--format csv`."""
@@ -56,17 +56,16 @@ class Result(Fields):
         return page or f"<pre>{html.escape(text)}</pre>"
 
     def _text_and_page(self) -> list[str]:
-        if not self._views:
-            self._views = self._predict_again() or [f"{_STALE}\n{json.dumps(self, indent=2)}", ""]
-        return self._views
+        self._views = self._views or self._predict_again()
+        return self._views or [f"{_STALE}\n{self._json}", ""]
 
-    def _predict_again(self) -> list[str] | None:
-        """None if it would describe another prediction than this."""
+    def _predict_again(self) -> list[str]:
+        """Nothing if it would describe another prediction than this."""
         try:
             fields, *views = self._request.send(for_people=True)
         except InputError:
-            return None
-        return views if _agree(json.loads(fields), self) else None
+            return []
+        return views if _agree(json.loads(fields), json.loads(self._json)) else []
 
     def __repr__(self) -> str:
         return self._text_and_page()[0].rstrip("\n")

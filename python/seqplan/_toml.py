@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
@@ -15,8 +16,21 @@ def flattened(settings: Mapping[str, Any], table: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in settings.items():
         name = f"{table}{key}"
-        flat |= flattened(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+        more = flattened(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+        for twice in flat.keys() & more.keys():
+            _warn_if_different(twice, flat[twice], more[twice])
+        flat |= more
     return flat
+
+
+def _warn_if_different(key: str, earlier: Any, later: Any) -> None:
+    """Merging dicts keeps a key's old place, so the later in the dict may not be the later that was written."""
+    if later is not None and repr(earlier) != repr(later):
+        warnings.warn(
+            f"{key} is given both nested and dotted, and {later!r} is used, not {earlier!r}; "
+            "pass `overrides` to change a key",
+            stacklevel=2,
+        )
 
 
 def document(settings: Mapping[str, Any]) -> str:

@@ -11,20 +11,36 @@ Outputs = tuple[bytes, bytes, bytes]  # JSON, text and page
 
 _running: dict[_core.Call, Future[Outputs]] = {}
 _exiting = threading.Event()
-os.register_at_fork(after_in_child=_running.clear)
+_forked_in_a_call = threading.Event()
+
+
+def _forget_the_parents_calls() -> None:
+    """Their threads are gone, and would never release the locks that they hold."""
+    if _running:
+        _forked_in_a_call.set()
+    _running.clear()
+
+
+os.register_at_fork(after_in_child=_forget_the_parents_calls)
 
 
 def run(arguments: list[bytes], scenarios: dict[str, str], with_page: bool) -> Outputs:
+    if _forked_in_a_call.is_set():
+        raise RuntimeError('this process was forked during a call to seqplan; use the start method "spawn"')
     call = _core.Call()
     outputs: Future[Outputs] = Future()
 
     def work() -> None:
+        try:
+            outputs.set_result(run_as_known())
+        except BaseException as error:
+            outputs.set_exception(error)
+
+    def run_as_known() -> Outputs:
         _running[call] = outputs
         try:
             end_thread_at_exit()
-            outputs.set_result(call.run(arguments, scenarios, with_page))
-        except BaseException as error:
-            outputs.set_exception(error)
+            return call.run(arguments, scenarios, with_page)
         finally:
             del _running[call]
 

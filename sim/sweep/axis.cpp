@@ -21,6 +21,7 @@ std::vector<std::string> items_of(std::string_view list) {
   std::vector<std::string> items(1);
   int depth = 0;
   char quote = 0;
+  bool escaped = false;
   for (const char letter : list) {
     if (letter == ',' && depth == 0 && quote == 0) {
       items.emplace_back();
@@ -28,7 +29,8 @@ std::vector<std::string> items_of(std::string_view list) {
     }
     items.back() += letter;
     if (quote != 0) {
-      quote = letter == quote ? '\0' : quote;
+      if (letter == quote && !escaped) quote = 0;
+      escaped = !escaped && quote == '"' && letter == '\\';
     } else if (letter == '"' || (letter == '\'' && (depth > 0 || trimmed(items.back()).size() == 1))) {
       quote = letter;
     } else {
@@ -43,7 +45,9 @@ std::vector<std::string> items_of(std::string_view list) {
 struct Amount {
   double number = 0;
   std::string unit;
-  bool in_tokens = false;
+  double tokens_each = 1;  // what a k or an M stood for
+
+  [[nodiscard]] bool in_tokens() const { return tokens_each > 1; }
 };
 
 std::optional<Amount> amount_of(std::string_view typed) {
@@ -53,9 +57,10 @@ std::optional<Amount> amount_of(std::string_view typed) {
   const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), amount.number);
   if (error != std::errc() || !std::isfinite(amount.number)) return {};
   amount.unit = trimmed(std::string_view(text).substr(rest - text.data()));
-  if (const std::string unit = lower_case(amount.unit); unit == "k" || unit == "m")
-    return Amount{amount.number * (unit == "k" ? 0x1p10 : 0x1p20), "", true};
-  return amount;
+  const std::string unit = lower_case(amount.unit);
+  if (unit != "k" && unit != "m") return amount;
+  const double each = unit == "k" ? 0x1p10 : 0x1p20;
+  return Amount{amount.number * each, "", each};
 }
 
 std::string text_of(double number, const std::string& unit, bool in_tokens) {
@@ -87,6 +92,11 @@ std::vector<std::string> values_in(const std::string& item) {
   for (const std::string& each : {from->unit, to->unit, step->unit}) {
     if (!each.empty() && each != unit) throw refuse(fmt::format("mixes {} and {}; use one unit", each, unit));
   }
+  if (to->in_tokens() && !from->in_tokens() && from->number > 0 && from->number * to->tokens_each <= to->number) {
+    throw refuse(fmt::format("could start at {0} or at {1}; write {0}..{2} or {1}..{3}", from->number,
+                             text_of(from->number * to->tokens_each, "", true), text_of(to->number, "", false),
+                             text_of(to->number, "", true)));
+  }
   if (to->number < from->number) throw refuse("ends below its start");
   if (doubles && from->number <= 0) throw refuse("doubles, so it has to start above 0; add a step, such as +1");
   if (!doubles && step->number <= 0) throw refuse("needs a step above 0");
@@ -96,7 +106,7 @@ std::vector<std::string> values_in(const std::string& item) {
   std::vector<std::string> values;
   for (int index = 0; index <= steps + 1e-9; ++index) {
     const double number = doubles ? std::ldexp(from->number, index) : from->number + step->number * index;
-    values.push_back(text_of(number, unit, from->in_tokens || to->in_tokens));
+    values.push_back(text_of(number, unit, from->in_tokens() || to->in_tokens()));
   }
   return values;
 }
@@ -132,6 +142,24 @@ bool counts_tokens(std::string_view key) {
          key.ends_with("document_length");
 }
 
+// 131,072 and 262,144 would each be two points. 256,512 is two, since 256512 is no length that people choose.
+void refuse_grouped_numbers(const std::vector<std::string>& items, std::string_view typed, bool are_tokens) {
+  const auto is_group = [](const std::string& item) {
+    return !item.empty() && item.size() <= 3 && item.find_first_not_of("0123456789") == std::string::npos;
+  };
+  for (std::size_t index = 1; index < items.size(); ++index) {
+    const std::string& head = items[index - 1];
+    const std::string& tail = items[index];
+    if (!is_group(head) || !is_group(tail) || tail.size() != 3) continue;
+    const bool is_round = are_tokens && std::stoi(head + tail) % 4096 == 0;
+    if (tail.starts_with('0') || (is_round && typed.find(fmt::format("{},{}", head, tail)) != std::string_view::npos)) {
+      throw BadValue(
+          fmt::format(R"(commas separate the values, so {0},{1} could be one or two; write {0}{1} or "{0}, {2}")", head,
+                      tail, std::stoi(tail)));
+    }
+  }
+}
+
 void find_scale(SweepAxis& axis) {
   // ZeRO's stages are names.
   if (axis.key == "parallel.zero") return;
@@ -139,8 +167,8 @@ void find_scale(SweepAxis& axis) {
       (counts_tokens(axis.key) && read_as(axis, Scale::tokens, readers::tokens(0))) ||
       read_as(axis, Scale::number, readers::number(0, 1e18)) || read_as(axis, Scale::number, readers::many_tokens()) ||
       read_as(axis, Scale::number, readers::power()) || read_as(axis, Scale::size, readers::size(0)) ||
-      read_as(axis, Scale::bandwidth, readers::bandwidth()) || read_as(axis, Scale::flop_rate, readers::flop_rate()) ||
-      read_as(axis, Scale::time, readers::duration()));
+      read_as(axis, Scale::bandwidth, readers::nic_bandwidth()) ||
+      read_as(axis, Scale::flop_rate, readers::flop_rate()) || read_as(axis, Scale::time, readers::duration()));
 }
 
 [[noreturn]] void refuse_key(const std::string& key) {
@@ -177,11 +205,10 @@ SweepAxis parse_axis(std::string_view text) {
     if (key_named(key) == nullptr) refuse_key(key);
   }
   try {
-    for (const std::string& item : items_of(text.substr(equals + 1))) {
+    const std::vector<std::string> items = items_of(text.substr(equals + 1));
+    refuse_grouped_numbers(items, text, counts_tokens(axis.key));
+    for (const std::string& item : items) {
       if (item.empty()) throw BadValue("a value is missing; write them as A,B,C");
-      // As in 131,072, which would otherwise be two points.
-      if (item.size() == 3 && item.starts_with('0') && item.find_first_not_of("0123456789") == std::string::npos)
-        throw BadValue(fmt::format("commas separate the values, so {} stands alone; write 131072 or 128k", item));
       std::ranges::move(values_in(item), std::back_inserter(axis.values));
       if (axis.values_of_keys(axis.values.size() - 1).size() != axis.keys.size())
         throw BadValue(fmt::format("each value is a list of {} in brackets, one for each key, and {} is not",

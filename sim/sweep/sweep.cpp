@@ -60,6 +60,7 @@ void at_point(SweepPoint& point, Work work) {
 void take_best(SweepPoint& point, const Planning& planning) {
   point.layout = planning.first();
   point.acceptable = !planning.plans.empty();
+  point.exhaustive = planning.exhaustive;
 }
 
 void predict_point(SweepPoint& point, const Goal& goal, Engine engine) {

@@ -26,6 +26,7 @@ struct SweepPoint {
   std::optional<Plan> layout;   // its settings are those that `plan` chose, if it did
   std::string error;            // why there is no layout
   bool acceptable = false;      // it fits, and is within the time limit
+  bool exhaustive = true;       // as in Planning
 };
 
 struct Sweep {

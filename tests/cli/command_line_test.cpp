@@ -137,6 +137,18 @@ TEST_CASE("the flags that plan prints make predict give its best layout") {
         about(json_of(Arguments{"plan"} + job)["plans"][0]["result"]["time_s"].get<double>()));
 }
 
+TEST_CASE("the starter leaves a denoiser its full mask, and a causal one gets a note") {
+  const ScratchFolder folder;
+  const Arguments job{"predict",
+                      folder.write("job.toml", invoke({"init"}).output),
+                      "--set=model.preset=wan2.2-a14b",
+                      "--set=workload.seq_len=1000",
+                      "--set=workload.text_tokens=0",
+                      "--set=workload.guidance=false"};
+  CHECK(json_of(job)["attention"]["forward"]["total_pairs"] == 40 * 1000 * 1000);
+  CHECK(invoke(job + Arguments{"--set=mask.causal=true"}).output == Mentions{"most denoisers have a full mask"});
+}
+
 TEST_CASE("a command that fails leaves existing files as they were, and no others") {
   const ScratchFolder folder;
   const std::string trace = folder.write("trace.json", "earlier");

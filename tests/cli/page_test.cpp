@@ -89,5 +89,41 @@ TEST_CASE("an output may be neither an input nor another output") {
   CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 1);
 }
 
+TEST_CASE("an output may not be a file that the scenario names") {
+  const ScratchFolder folder;
+  const std::string job = example("cpu-check.toml");
+  const std::string profile = folder.write("profile.toml", "format = 1\n");
+  CHECK(invoke({"predict", job, "--set", "cluster.calibration=" + profile, "--trace", profile}).errors ==
+        Mentions{"inputs"});
+  CHECK(read_text_file(profile) == "format = 1\n");
+}
+
+TEST_CASE("a replaced file keeps its permissions, and a link stays a link") {
+  namespace fs = std::filesystem;
+  const ScratchFolder folder;
+  const std::string secret = folder.write("secret", "earlier");
+  fs::permissions(secret, fs::perms::owner_read | fs::perms::owner_write);
+  fs::create_symlink("absent", folder.path("link"));
+  OutputFiles files;
+  files.add(secret, "later");
+  files.add(folder.path("link"), "new");
+  files.commit();
+  CHECK(fs::status(secret).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
+  CHECK(fs::is_symlink(folder.path("link")));
+  CHECK(read_text_file(folder.path("absent")) == "new");
+}
+
+TEST_CASE("two commands in one process may write the same file") {
+  const ScratchFolder folder;
+  OutputFiles first;
+  OutputFiles second;
+  first.add(folder.path("both"), "first");
+  second.add(folder.path("both"), "second");
+  first.commit();
+  CHECK(read_text_file(folder.path("both")) == "first");
+  second.commit();
+  CHECK(read_text_file(folder.path("both")) == "second");
+}
+
 }  // namespace
 }  // namespace seqplan::test

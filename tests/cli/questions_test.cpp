@@ -142,6 +142,15 @@ TEST_SUITE("slow") {
   }
 }
 
+TEST_CASE("sweep and compare say, as plan does, when the search has not proved its best") {
+  const std::string job = example("llama-70b-1m.toml");
+  const Arguments large{"--set", "cluster.nodes=16", "--engine", "analytical"};
+  REQUIRE(json_of(Arguments{"plan", job} + large)["exhaustive"] == false);
+  const Arguments sweep = Arguments{"sweep", job, "--plan", "--vary", "cluster.price_per_gpu_hour=2"} + large;
+  CHECK(json_of(sweep)["points"][0]["exhaustive"] == false);
+  CHECK(invoke(Arguments{"compare", job, job} + large).output == Mentions{"The search stopped"});
+}
+
 TEST_CASE("a sweep's CSV has a row for each point, with the reason of an illegal one") {
   const std::vector<std::string> lines =
       split(invoke({"sweep", example("cpu-check.toml"), "--vary", "ulysses.degree=3,2", "--set", "ring.degree=1",

@@ -155,8 +155,7 @@ class Terminal(unittest.TestCase):
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             with self.subTest(number):
                 process = self.start(["predict", *SMALL, "--trace", self.earlier, "--report", pipe])
-                staged = self.folder / f"earlier.{process.pid}.partial"
-                wait_until(lambda staged=staged: has_content(staged))
+                wait_until(lambda: any(map(has_content, self.folder.glob("earlier.*.partial"))))
                 process.send_signal(number)
                 self.assertEqual(process.wait(), -number)
                 self.assertEqual(process.stderr.read(), b"")
@@ -208,10 +207,18 @@ class Terminal(unittest.TestCase):
         arguments = ["predict", *SMALL, "--report", self.earlier]
         process = self.start(arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
         self.assertIn(b"earlier: cannot write it: File too large", process.stderr.read())
-        self.assertEqual(process.wait(), 2)
-        process = self.start(arguments, stdout=self.enterContext(Path("/dev/full").open("wb")))
-        self.assertIn(b"cannot write to standard output", process.stderr.read())
         self.assertEqual(process.wait(), 1)
+        for words in (arguments, ["--help"]):
+            process = self.start(words, stdout=self.enterContext(Path("/dev/full").open("wb")))
+            self.assertIn(b"cannot write to standard output", process.stderr.read())
+            self.assertEqual(process.wait(), 1)
+        self.check_nothing_changed()
+
+    def test_the_file_behind_stdout_is_not_replaced(self):
+        log = self.enterContext(self.earlier.open("ab"))
+        process = self.start(["predict", *SMALL, "--trace", "/dev/stdout"], stdout=log)
+        self.assertIn(b"own text goes to that file", process.stderr.read())
+        self.assertEqual(process.wait(), 2)
         self.check_nothing_changed()
 
 

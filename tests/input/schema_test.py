@@ -42,7 +42,7 @@ BAD = {
     "model.preset": '"llama-4", "GLM-4.5", "llama-3.1-7b"',
     "gpu.memory": '80, "80", "80G"',
     "gpu.peak": '989, "989 TB/s"',
-    "intranode.bandwidth": '450, "400G", "400 gb/s", "400 GBPS", "450 GB"',
+    "intranode.bandwidth": '450, "400G", "400 gb/s", "450 gbps", "400 GBPS", "450 GB"',
     "internode.bandwidth": '"400 gb/s", "400"',
     "intranode.latency": '5, "5"',
     "mask.causal": '"yes", 1',

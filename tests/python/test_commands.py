@@ -92,8 +92,23 @@ def test_validate_gives_each_rows_error(job):
 @pytest.mark.parametrize("length", [np.int32(2000), np.float64(2000), np.str_("2000"), np.array(2000), 2e3])
 def test_numpy_values(job, length):
     settings = {"workload.seq_len": length, "mask.causal": np.False_}
+    job["workload"] = {"kind": "attention", "pass": "forward"}
     assert seqplan.predict(job | settings).time_s == pytest.approx(0.008)
     assert seqplan.predict(job, settings).time_s == pytest.approx(0.008)
+
+
+def test_a_key_that_is_both_nested_and_dotted_gets_a_warning(job):
+    with pytest.warns(UserWarning, match=r"workload\.seq_len .* 2000 is used, not 4000"):
+        assert seqplan.predict(job | {"workload.seq_len": 2000}).time_s == pytest.approx(0.008)
+
+
+def test_a_switch_takes_any_truth_value(job):
+    assert "explanation" in seqplan.predict(job, explain=np.True_)
+    assert "min_gpus" not in seqplan.plan(job, min_gpus=np.False_, exhaustive=0)
+
+
+def test_a_time_limit_may_be_hours(job):
+    assert seqplan.plan(job, max_time=7200).plans
 
 
 def test_none_takes_a_key_out_of_a_dict(job):
@@ -143,7 +158,8 @@ def test_bad_input_has_the_command_lines_message(starter, program, keywords, wor
         (lambda job: seqplan.predict("job.toml\0.bak"), "null character"),
         (lambda job: seqplan.sweep(job, {}), "--vary"),
         (lambda job: seqplan.sweep(job, {"ring.degree": []}), "ring.degree"),
-        (lambda job: seqplan.compare([job]), "required"),
+        (lambda job: seqplan.compare([job]), "two or more"),
+        (lambda job: seqplan.compare({"a": job, "b": job | {"gpu.sms": 0}}), "^option b: gpu.sms"),
         (lambda job: seqplan.calibrate(job, [], output="profile.toml"), "FILE"),
     ],
 )

@@ -103,6 +103,24 @@ def test_forked_workers_can_call(python):
     assert (process.returncode, process.stdout) == (0, "[2, 4]\n")
 
 
+def test_a_child_forked_during_a_call_raises_and_does_not_hang(python):
+    process = python("""
+        import os, threading
+        os.mkfifo("job.toml")
+        threading.Thread(target=seqplan.predict, args=["job.toml"], daemon=True).start()
+        # This returns once the call is reading its scenario.
+        with open("job.toml", "w"):
+            if os.fork() == 0:
+                try:
+                    seqplan.predict(job)
+                except RuntimeError as error:
+                    print(error, flush=True)
+                os._exit(0)
+            os.wait()
+        """)
+    assert "forked during a call" in process.stdout
+
+
 def test_ctrl_c_ends_the_command(tmp_path):
     os.mkfifo("job.toml")
     with subprocess.Popen(

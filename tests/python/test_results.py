@@ -62,3 +62,17 @@ def test_a_prediction_never_prints_as_another(starter, change):
     starter.write_text(change(starter.read_text()))
     assert "have changed" in str(result)
     assert str(result.time_s) in result.to_html()
+
+
+def test_a_prediction_prints_whatever_became_of_its_fields(job):
+    result = seqplan.predict(job)
+    del result["notes"]
+    assert "32 ms" in str(result)
+
+
+def test_a_prediction_prints_again_once_its_file_is_back(starter):
+    result = seqplan.predict(starter)
+    moved = starter.rename("elsewhere.toml")
+    assert "changed or moved" in str(result)
+    moved.rename(starter)
+    assert "changed or moved" not in str(result)

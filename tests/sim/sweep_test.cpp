@@ -27,6 +27,10 @@ TEST_CASE("a range doubles or steps, and lists and ranges mix") {
   CHECK(values_of_axis("workload.seq_len=1e3..4e+3") == Settings{"1000", "2000", "4000"});
   CHECK(values_of_axis("internode.bandwidth=100..400 Gb/s") == Settings{"100 Gb/s", "200 Gb/s", "400 Gb/s"});
   CHECK(values_of_axis("cluster.price_per_gpu_hour=0.1..0.3+0.1") == Settings{"0.1", "0.2", "0.3"});
+  CHECK(values_of_axis("workload.seq_len=512..2k") == Settings{"512", "1k", "2k"});
+  CHECK(values_of_axis("mask.window=128,256,512") == Settings{"128", "256", "512"});
+  CHECK(values_of_axis("mask.window=32, 768") == Settings{"32", "768"});
+  CHECK(values_of_axis(R"(model.name="c\"d","e\\",x)") == Settings{R"("c\"d")", R"("e\\")", "x"});
   CHECK(values_of_axis("tiling.grid=[2,4],[4, 2]") == Settings{"[2,4]", "[4, 2]"});
   CHECK(values_of_axis(R"(model.name="a,b",Bo's,c)") == Settings{R"("a,b")", "Bo's", "c"});
   CHECK(values_of_axis("model.config=../a.json,b..c") == Settings{"../a.json", "b..c"});
@@ -46,6 +50,8 @@ TEST_CASE("a bad --vary says what is wrong") {
            {"ring.degree=1..", "is not like"},
            {"ring.degree=1...8", "is not like"},
            {"workload.seq_len=131,072", "commas separate"},
+           {"workload.seq_len=16k,262,144", R"(write 262144 or "262, 144")"},
+           {"workload.seq_len=32..128k", "write 32..131072 or 32k..128k"},
            {"internode.bandwidth=100 Gb/s..1 TB/s", "one unit"},
            {"workload.seq_len=1..1e300+1", "over 100,000"}}) {
     CHECK(refusal_by([&, typed = text] { parse_axis(typed); }) == Mentions{cause});

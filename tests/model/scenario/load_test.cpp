@@ -47,8 +47,8 @@ TEST_CASE("token counts take k and M as powers of two, in either case") {
 
 TEST_CASE("a bandwidth's letter case tells bytes from bits, and one that could be either is refused") {
   const std::vector<std::pair<std::string, double>> rates{
-      {"450 GB/s", 450e9}, {"400 Gb/s", 50e9},     {"400Gbps", 50e9},      {"400 gbps", 50e9},
-      {"25 GBps", 25e9},   {"100 Gbit/s", 12.5e9}, {"3.35 TB/s", 3.35e12}, {"2 GiB/s", 2'147'483'648}};
+      {"450 GB/s", 450e9},    {"400 Gb/s", 50e9},     {"400Gbps", 50e9},         {"25 GBps", 25e9},
+      {"100 Gbit/s", 12.5e9}, {"3.35 TB/s", 3.35e12}, {"2 GiB/s", 2'147'483'648}};
   for (const auto& rate : rates) CHECK(readers::bandwidth().read(typed(rate.first)).value() == about(rate.second));
   for (const char* bad : {"400", "400G", "400 gb/s", "400 GBPS", "400 GB", "0 GB/s", "-1 GB/s", "3,350 GB/s"}) {
     INFO(std::string(bad));
@@ -114,7 +114,7 @@ degree = 3
 
 TEST_CASE("a mistake says what would work, and is not reported again through its consequences") {
   const std::vector<std::pair<Settings, std::string>> cases{
-      {{"model.preset=llama3.1-8b"}, R"(did you mean "llama-3.1-8b"?)"},
+      {{"model.preset=lama-3.1-8b"}, R"(did you mean "llama-3.1-8b"?)"},
       {{"cluster.preset=dgx-h10"}, R"(did you mean "dgx-h100"?)"},
       {{"seq_len=4k"}, "did you mean workload.seq_len?"},
       {{"workload.causal=false"}, "did you mean mask.causal?"},

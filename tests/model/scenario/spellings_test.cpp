@@ -29,8 +29,8 @@ TEST_CASE("a length may be quoted, grouped or scaled") {
 }
 
 TEST_CASE("a NIC may be named as the trade names it, which is in bits") {
-  for (const std::string typed : {"400G", "400 g", "0.4T", "400GbE", "400Gbps", "400 Gbit/s", "400 Gb/sec", "50 GB/s",
-                                  "50 GB/sec", "50 GByte/s"}) {
+  for (const std::string typed : {"400G", "400 g", "0.4T", "400GbE", "400Gbps", "400 gbps", "400 Gbit/s", "400 Gb/sec",
+                                  "50 GB/s", "50 GB/sec", "50 GByte/s"}) {
     INFO(typed);
     CHECK(scenario_with({"internode.bandwidth=" + typed}).internode.bandwidth->value() == about(50e9));
   }
@@ -44,7 +44,10 @@ TEST_CASE("what could be read in two ways is refused with both readings") {
       {"gpu.memory_bandwidth=3.35T", R"("3.35 TB/s" or "3.35 Tb/s")"},
       {"gpu.memory_bandwidth=3,350 GB/s", R"("3350 GB/s" or "3.350 GB/s")"},
       {"gpu.memory=80G", R"("80 GiB" or "80 GB")"},
-      {"workload.seq_len=128,000", R"("128000" or "128.000")"},
+      {"workload.seq_len=128,000", R"("128000" or "128")"},
+      {R"(workload.seq_len="128.000")", R"("128000" or "128")"},
+      {"intranode.bandwidth=450 gbps", R"("450 GB/s" or "450 Gb/s")"},
+      {"internode.bandwidth=400 gb/S", R"("400 GB/s" or "400 Gb/s")"},
       {"workload.seq_len=1,024k", R"("1024k" or "1.024k")"},
       {"gpu.preset=H100", "h100-pcie or h100-sxm"},
       {"gpu.preset=A100", "a100-sxm-40 or a100-sxm-80"},
@@ -71,6 +74,9 @@ TEST_CASE("a short name that only one preset has is taken, with a note") {
       {"cluster.preset=H100", "dgx-h100"},
       {"cluster.preset=NVIDIA GB200", "gb200-nvl72"},
       {"gpu.preset=A100 80GB", "a100-sxm-80"},
+      {"gpu.preset=A100 80 GB", "a100-sxm-80"},
+      {"gpu.preset=RTX4090", "rtx-4090"},
+      {"model.preset=llama3.1-8b", "llama-3.1-8b"},
       {"gpu.preset=NVIDIA GeForce RTX 4090", "rtx-4090"},
       {"gpu.preset=4090", "rtx-4090"}};
   for (const auto& each : cases) {
@@ -87,6 +93,18 @@ TEST_CASE("a name that may be another model or machine is not taken for a preset
     INFO(setting);
     CHECK(refusal_of({setting}) == Mentions{"there is no"});
   }
+}
+
+TEST_CASE("a suggestion is never another GPU or model") {
+  const std::vector<std::pair<std::string, std::string>> cases{{"gpu.preset=H200 SXM", "h200"},
+                                                               {"gpu.preset=B200 SXM", "b200"},
+
+                                                               {"model.preset=llama-3-8b", "llama-3.1-8b"},
+                                                               {"software.preset=megatorn", "megatron"}};
+  for (const auto& each : cases) CHECK(refusal_of({each.first}) == Mentions{"did you mean \"" + each.second + "\"?"});
+  for (const std::string setting : {"gpu.preset=tpu", "gpu.preset=H100-SXM-80GB", "gpu.preset=a200",
+                                    "model.preset=llama-3.1-7b", "cluster.preset=dgx-b300"})
+    CHECK(refusal_of({setting}) != Mentions{"did you mean"});
 }
 
 TEST_CASE("a choice takes any letter case and hyphens, and a dtype its long name") {
