@@ -67,7 +67,7 @@ def test_a_prediction_never_prints_as_another(starter, change):
 def test_a_prediction_prints_whatever_became_of_its_fields(job):
     result = seqplan.predict(job)
     del result["notes"]
-    assert "32 ms" in str(result)
+    assert "32.0 ms" in str(result)
 
 
 def test_a_prediction_prints_again_once_its_file_is_back(starter):
