@@ -19,7 +19,7 @@ namespace {
 std::array<int, 3> colour_of(int rank) {
   constexpr std::array colours{0x77AADD, 0xEE8866, 0xEEDD88, 0x44BB99, 0xFFAABB, 0x99DDFF, 0xAAAA00, 0xBBCC33};
   constexpr int count = colours.size();
-  const int quarters_of_white = rank / count % 3;
+  const int quarters_of_white = std::array{0, 2, 1}.at(rank / count % 3);
   std::array<int, 3> channels{};
   for (int channel = 0; channel < 3; ++channel) {
     const int full = colours.at(rank % count) >> (16 - 8 * channel) & 0xFF;
