@@ -72,11 +72,12 @@ void add_fits(Report& report, const Calibration& calibration) {
   report.tables.push_back(table);
 }
 
-void refuse_to_overwrite_input(const Options& options, const Scenario& scenario) {
+void refuse_to_overwrite_input(const Options& options, const Scenario& scenario,
+                               const std::vector<std::string>& measured) {
   std::vector<std::string> inputs = scenario.named_files;
-  // It may update the profile that it starts from.
-  if (options.calibration) std::erase(inputs, *options.calibration);
-  inputs.insert(inputs.end(), options.measurements.begin(), options.measurements.end());
+  // It may update the profile that it starts from, which is the last of them.
+  if (!scenario.cluster.calibration.empty()) inputs.pop_back();
+  inputs.insert(inputs.end(), measured.begin(), measured.end());
   inputs.push_back(options.scenario);
   for (const std::string& input : inputs) {
     if (std::error_code ignored; std::filesystem::equivalent(input, options.profile, ignored)) {
@@ -112,10 +113,11 @@ Answer calibrate_command(const Options& options, OutputFiles& files, std::ostrea
   Options effective = options;
   if (!options.calibration) effective.assignments.emplace_back(R"(cluster.calibration="")");
   const Scenario scenario = load_named(effective, effective.scenario, LayoutIs::open);
-  refuse_to_overwrite_input(options, scenario);
+  const std::vector<std::string> measured = files_in(options.measurements);
+  refuse_to_overwrite_input(options, scenario, measured);
 
   Measurements measurements;
-  for (const std::string& file : files_in(options.measurements)) {
+  for (const std::string& file : measured) {
     measurements.add(read_text_file(file), file, options.log_hints, scenario.cluster.gpus_per_node);
   }
   if (const Count runs = std::ssize(measurements.rows_of(Measured::runs)); runs > 0) {

@@ -1,7 +1,6 @@
 #include "cli/commands.hpp"
 
 #include "cli/page/page.hpp"
-#include "model/base/error.hpp"
 
 namespace seqplan {
 namespace {
@@ -18,7 +17,7 @@ std::vector<std::string> outputs_of(const Options& options) {
 void refuse_if_among(const std::vector<std::string>& inputs, const std::string& output) {
   for (const std::string& input : inputs) {
     if (std::error_code ignored; std::filesystem::equivalent(input, output, ignored))
-      throw InputError(output + ": cannot write it: it is one of this command's inputs");
+      throw OutputIsInput(output + ": cannot write it: it is one of this command's inputs");
   }
 }
 

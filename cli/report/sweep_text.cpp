@@ -273,7 +273,9 @@ std::vector<std::string> sweep_notes(const Sweep& sweep) {
     std::vector<std::string> own = notes_without_flags(*point.layout);
     std::ranges::move(headroom_notes(point.layout->result), std::back_inserter(own));
     if (!point.exhaustive && !sweep.request.goal.exhaustive) own.emplace_back(unproved_note);
-    std::erase(own, note_on_unused_gpus(point.layout->scenario));  // the table has them
+    // Without its figures, so that one note serves all points.
+    if (std::erase(own, note_on_unused_gpus(point.layout->scenario)) > 0)
+      own.emplace_back("The layout uses fewer GPUs than the cluster has.");
     for (const std::string& note : own) {
       const auto known = std::ranges::find(notes, note, &std::pair<std::string, Count>::first);
       if (known != notes.end()) {

@@ -58,8 +58,8 @@ void write(std::ofstream file, const fs::path& reported_as, std::string_view con
     throw std::runtime_error(fmt::format("{}: cannot write it: {}", reported_as.string(), last_system_error()));
 }
 
-std::ofstream opened(const fs::path& path, const fs::path& reported_as) {
-  std::ofstream file(path, std::ios::binary);
+std::ofstream opened(const fs::path& destination, const fs::path& reported_as) {
+  std::ofstream file(destination, std::ios::binary);
   if (!file) refuse(reported_as, "write", last_system_error());
   return file;
 }

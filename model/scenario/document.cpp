@@ -103,6 +103,8 @@ Entries parse_assignment(std::string_view assignment) {
   }
   const std::string value(trimmed(assignment.substr(equals + 1)));
   Entries bare{{key, {value}, "--set"}};
+  // As a TOML float, 128.000 would lose its other reading.
+  if (value.ends_with(".000") && value.find_first_not_of("0123456789") == value.size() - 4) return bare;
   try {
     check_toml_outline(value, key);
   } catch (const InputError&) {

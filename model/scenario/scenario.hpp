@@ -184,7 +184,7 @@ struct Scenario {
   // Sentences for the reader, about what may surprise in the way the layers combined.
   std::vector<std::string> notes;
   std::vector<std::string> notes_on_length;  // those of them that say how the length came about
-  std::vector<std::string> named_files;      // the config, topology and profile that were read
+  std::vector<std::string> named_files;      // the config, topology and profile that were read, in that order
 
   // The ranks that split the tokens between them once Ulysses has split the heads.
   [[nodiscard]] int token_shards() const { return ring.degree * tiling.degree; }

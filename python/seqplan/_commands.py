@@ -27,7 +27,7 @@ def predict(
     request.add_switches(explain=explain)
     request.add_scenario(scenario)
     # Its text and page take several further predictions, which a loop over many should not pay for.
-    return Result(request, lazy=trace is None)
+    return Result(request, lazy=not trace)
 
 
 def plan(
@@ -138,7 +138,7 @@ def validate(
 
 
 def _add_goal(request: Request, objective: Objective | None, max_time: float | str | None, exhaustive: bool) -> None:
-    with_unit = max_time if max_time is None or isinstance(max_time, str) else f"{max_time} s"
+    with_unit = max_time if isinstance(max_time, str | bool | None) else f"{max_time} s"
     request.add_flags(objective=objective, max_time=with_unit)
     request.add_switches(exhaustive=exhaustive)
 

@@ -27,7 +27,7 @@ class Request:
 
     def add_flags(self, **flags: object) -> None:
         for name, value in flags.items():
-            if value is not None:
+            if value is not None and value is not False:
                 self._flags += [_flag(name), os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)]
 
     def add_switches(self, **switches: object) -> None:

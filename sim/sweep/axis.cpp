@@ -92,7 +92,7 @@ std::vector<std::string> values_in(const std::string& item) {
   for (const std::string& each : {from->unit, to->unit, step->unit}) {
     if (!each.empty() && each != unit) throw refuse(fmt::format("mixes {} and {}; use one unit", each, unit));
   }
-  if (to->in_tokens() && !from->in_tokens() && from->number > 0 && from->number * to->tokens_each <= to->number) {
+  if (to->in_tokens() && !from->in_tokens() && from->number > 0 && from->number * to->tokens_each < to->number) {
     throw refuse(fmt::format("could start at {0} or at {1}; write {0}..{2} or {1}..{3}", from->number,
                              text_of(from->number * to->tokens_each, "", true), text_of(to->number, "", false),
                              text_of(to->number, "", true)));
@@ -142,21 +142,32 @@ bool counts_tokens(std::string_view key) {
          key.ends_with("document_length");
 }
 
-// 131,072 and 262,144 would each be two points. 256,512 is two, since 256512 is no length that people choose.
-void refuse_grouped_numbers(const std::vector<std::string>& items, std::string_view typed, bool are_tokens) {
-  const auto is_group = [](const std::string& item) {
-    return !item.empty() && item.size() <= 3 && item.find_first_not_of("0123456789") == std::string::npos;
+// Whether people would choose 262,144 or 75,600 as one value of this key. They would not choose 256,512.
+bool could_be_one_value(std::string_view key, int head, int tail) {
+  if (counts_tokens(key) && (1000 * head + tail) % 4096 == 0) return true;
+  const auto both_divide_by = [&](int step) { return head % step == 0 && tail % step == 0; };
+  return key.ends_with("seq_len") && !both_divide_by(16) && !both_divide_by(50);
+}
+
+void refuse_grouped_numbers(const std::vector<std::string>& items, std::string_view typed, std::string_view key) {
+  const auto has_digits = [&](std::size_t index, std::size_t least) {
+    return index < items.size() && items[index].size() >= least && items[index].size() <= 3 &&
+           items[index].find_first_not_of("0123456789") == std::string::npos;
   };
-  for (std::size_t index = 1; index < items.size(); ++index) {
-    const std::string& head = items[index - 1];
-    const std::string& tail = items[index];
-    if (!is_group(head) || !is_group(tail) || tail.size() != 3) continue;
-    const bool is_round = are_tokens && std::stoi(head + tail) % 4096 == 0;
-    if (tail.starts_with('0') || (is_round && typed.find(fmt::format("{},{}", head, tail)) != std::string_view::npos)) {
-      throw BadValue(
-          fmt::format(R"(commas separate the values, so {0},{1} could be one or two; write {0}{1} or "{0}, {2}")", head,
-                      tail, std::stoi(tail)));
+  for (std::size_t index = 0; index < items.size(); ++index) {
+    if (!has_digits(index, 1) || !has_digits(index + 1, 3)) continue;
+    const std::string& head = items[index];
+    const std::string& tail = items[index + 1];
+    const bool has_space = typed.find(fmt::format("{},{}", head, tail)) == std::string_view::npos;
+    if (!tail.starts_with('0') && (has_space || !could_be_one_value(key, std::stoi(head), std::stoi(tail)))) continue;
+    std::vector<std::string> groups{head};
+    std::vector numbers{std::stoi(head)};
+    while (has_digits(++index, 3)) {
+      groups.push_back(items[index]);
+      numbers.push_back(std::stoi(items[index]));
     }
+    throw BadValue(fmt::format(R"(commas separate the values, so {} could be one or several; write {} or "{}")",
+                               fmt::join(groups, ","), fmt::join(groups, ""), fmt::join(numbers, ", ")));
   }
 }
 
@@ -206,7 +217,7 @@ SweepAxis parse_axis(std::string_view text) {
   }
   try {
     const std::vector<std::string> items = items_of(text.substr(equals + 1));
-    refuse_grouped_numbers(items, text, counts_tokens(axis.key));
+    refuse_grouped_numbers(items, text, axis.key);
     for (const std::string& item : items) {
       if (item.empty()) throw BadValue("a value is missing; write them as A,B,C");
       std::ranges::move(values_in(item), std::back_inserter(axis.values));

@@ -51,6 +51,7 @@ TEST_CASE("a failed fit leaves the old profile untouched, and no input is overwr
   CHECK(read_text_file(profile) == "old");
   CHECK(invoke({"calibrate", job, folder.write("links.csv", slow_sends), "-o", job}).status == 2);
   CHECK(read_text_file(job) == two_node_job);
+  CHECK(invoke({"calibrate", job, folder.path(), "-o", bad}).errors == Mentions{"one of the inputs"});
 }
 
 TEST_CASE("validate gives each row with its settings, and a summary") {

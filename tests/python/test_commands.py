@@ -107,6 +107,12 @@ def test_a_switch_takes_any_truth_value(job):
     assert "min_gpus" not in seqplan.plan(job, min_gpus=np.False_, exhaustive=0)
 
 
+def test_false_leaves_a_flag_out(job, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert seqplan.plan(job, trace=False, calibration=False, max_time=False) == seqplan.plan(job)
+    assert not Path("False").exists()
+
+
 def test_a_time_limit_may_be_hours(job):
     assert seqplan.plan(job, max_time=7200).plans
 

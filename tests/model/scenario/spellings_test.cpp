@@ -46,6 +46,7 @@ TEST_CASE("what could be read in two ways is refused with both readings") {
       {"gpu.memory=80G", R"("80 GiB" or "80 GB")"},
       {"workload.seq_len=128,000", R"("128000" or "128")"},
       {R"(workload.seq_len="128.000")", R"("128000" or "128")"},
+      {"workload.seq_len=128.000", R"("128000" or "128")"},
       {"intranode.bandwidth=450 gbps", R"("450 GB/s" or "450 Gb/s")"},
       {"internode.bandwidth=400 gb/S", R"("400 GB/s" or "400 Gb/s")"},
       {"workload.seq_len=1,024k", R"("1024k" or "1.024k")"},
