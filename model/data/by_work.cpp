@@ -1,5 +1,6 @@
 // Follows verl 0.9.1: balance_batch in sft_trainer_ray.py, and rearrange_micro_batches in seqlen_balancing.py.
 #include <algorithm>
+#include <boost/sort/pdqsort/pdqsort.hpp>
 #include <cstdint>
 #include <functional>
 #include <numeric>
@@ -15,10 +16,13 @@ namespace {
 std::uint64_t work_of(Count length) { return static_cast<std::uint64_t>((24'576 + length) * length); }
 
 std::vector<Weighted> by_ascending_work(std::span<const Count> documents) {
-  std::vector<Weighted> items;
-  items.reserve(documents.size());
-  for (const Count length : documents) items.push_back({work_of(length), static_cast<int>(items.size())});
-  std::ranges::sort(items);
+  // Work grows with the length, and a length and an id in one word sort several times quicker than a pair does.
+  std::vector<Count> order(documents.size());
+  for (Count id = 0; id < std::ssize(order); ++id) order[id] = documents[id] << 32 | id;
+  boost::sort::pdqsort_branchless(order.begin(), order.end());
+  std::vector<Weighted> items(order.size());
+  std::ranges::transform(order, items.begin(),
+                         [](Count key) { return Weighted{work_of(key >> 32), static_cast<int>(key)}; });
   return items;
 }
 
@@ -33,6 +37,7 @@ std::vector<T> from_both_ends(std::vector<T> items) {
 
 std::vector<std::vector<Count>> deal_to_replicas(std::span<const Count> documents, const PackingRules& rules) {
   std::vector<std::vector<Count>> replicas(rules.dp);
+  for (std::vector<Count>& replica : replicas) replica.reserve(ceil_div(std::ssize(documents), rules.dp));
   if (rules.balance == Balance::arrival) {
     for (std::size_t next = 0; next < documents.size(); ++next) replicas[next % rules.dp].push_back(documents[next]);
     return replicas;
@@ -69,6 +74,7 @@ class ReplicaBatch {
       std::vector<Count> documents;
     };
     std::vector<MicroBatch> all(step.size());
+    for (MicroBatch& each : all) each.documents.reserve(documents_.size() / all.size());
     for (std::size_t id = 0; id < documents_.size(); ++id) {
       auto& [order, documents] = all[micro_batch_of_[id]];
       order = {order.first + work_of(documents_[id]), documents.empty() ? id : order.second};

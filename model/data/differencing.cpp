@@ -15,19 +15,33 @@ struct Subset {
   int first = 0;
   int last = 0;
 
-  auto operator<=>(const Subset&) const = default;
+  // Written out, since the default comparison takes much of the time.
+  bool operator<(const Subset& other) const {
+    return sum != other.sum ? sum < other.sum : std::pair(count, first) < std::pair(other.count, other.first);
+  }
+  bool operator>(const Subset& other) const { return other < *this; }
 };
+
+Subset subset_of(const Weighted& item) { return {item.weight, 1, item.id, item.id}; }
+
+// How far a split is from even. The widest two are always joined next.
+struct Width {
+  std::uint64_t spread = 0;
+  Subset heaviest;
+
+  bool operator<(const Width& other) const {
+    return spread != other.spread ? spread < other.spread : heaviest < other.heaviest;
+  }
+};
+
+Width width_of(const Weighted& single) { return {single.weight, subset_of(single)}; }
 
 // A split of some of the items. Only the subsets that hold any are kept, so that its cost does not grow with the parts.
 struct PartialSplit {
-  std::vector<Subset> subsets;  // a heap with the lightest on top
-  Subset heaviest;
+  std::vector<Subset> subsets;  // a heap with the lightest on top, as an ascending list is too
+  Width width;
 
-  void add(const Subset& subset) {
-    subsets.push_back(subset);
-    std::ranges::push_heap(subsets, std::greater());
-    heaviest = std::max(heaviest, subset);
-  }
+  bool operator<(const PartialSplit& other) const { return width < other.width; }
 
   Subset take_lightest() {
     std::ranges::pop_heap(subsets, std::greater());
@@ -43,24 +57,22 @@ class Differencing {
 
   // Each run of as many neighbours as there are parts starts as one split. The lightest run may be short.
   void deal_evenly() {
-    while (!single_.empty()) {
-      PartialSplit split;
-      while (!single_.empty() && std::ssize(split.subsets) < parts_) split.add(take_single());
-      put_back(std::move(split));
-    }
+    while (!single_.empty()) put_back(take_singles(std::min(parts_, single_.size())));
   }
 
   std::vector<int> finish() && {
     PartialSplit widest = take_widest();
     while (!single_.empty() || !splits_.empty()) {
-      if (single_is_widest()) {
-        join_single(widest);
+      if (!is_widest(widest.width)) {
+        put_back(std::move(widest));
+        widest = take_widest();
+      } else if (singles_are_widest(1)) {
+        const Subset single = subset_of(single_.back());
+        single_ = single_.first(single_.size() - 1);
+        add(widest, is_full(widest) ? united(widest.take_lightest(), single) : single);
       } else {
         join(widest, take_widest());
       }
-      if (is_still_widest(widest)) continue;
-      put_back(std::move(widest));
-      widest = take_widest();
     }
     std::ranges::sort(widest.subsets, std::greater());
     std::vector<int> part_of(next_.size());
@@ -71,44 +83,46 @@ class Differencing {
   }
 
  private:
-  using Width = std::pair<std::uint64_t, Subset>;
-
-  [[nodiscard]] Width width_of(const PartialSplit& split) const {
-    return {split.heaviest.sum - (std::ssize(split.subsets) < parts_ ? 0 : split.subsets.front().sum), split.heaviest};
+  [[nodiscard]] bool is_full(const PartialSplit& split) const { return split.subsets.size() == parts_; }
+  [[nodiscard]] bool beats_splits(const Width& width) const { return splits_.empty() || splits_.front().width < width; }
+  [[nodiscard]] bool is_widest(const Width& width) const {
+    return beats_splits(width) && (single_.empty() || width_of(single_.back()) < width);
   }
-  [[nodiscard]] auto by_width() const {
-    return [this](const PartialSplit& a, const PartialSplit& b) { return width_of(a) < width_of(b); };
-  }
-
-  [[nodiscard]] Subset next_single() const { return {single_.back().weight, 1, single_.back().id, single_.back().id}; }
-  Subset take_single() {
-    const Subset single = next_single();
-    single_ = single_.first(single_.size() - 1);
-    return single;
+  [[nodiscard]] bool singles_are_widest(std::size_t count) const {
+    return single_.size() >= count && beats_splits(width_of(single_[single_.size() - count]));
   }
 
-  [[nodiscard]] bool single_beats(const PartialSplit& split) const {
-    return !single_.empty() && Width{single_.back().weight, next_single()} > width_of(split);
+  // `changed` is its heaviest subset, if that has changed.
+  void update_width(PartialSplit& split, const Subset& changed) const {
+    const Subset heaviest = std::max(split.width.heaviest, changed);
+    split.width = {heaviest.sum - (is_full(split) ? split.subsets.front().sum : 0), heaviest};
   }
-  [[nodiscard]] bool single_is_widest() const { return splits_.empty() || single_beats(splits_.front()); }
-  [[nodiscard]] bool is_still_widest(const PartialSplit& split) const {
-    return !single_beats(split) && (splits_.empty() || by_width()(splits_.front(), split));
+
+  void add(PartialSplit& split, const Subset& subset) const {
+    split.subsets.push_back(subset);
+    std::ranges::push_heap(split.subsets, std::greater());
+    update_width(split, subset);
+  }
+
+  PartialSplit take_singles(std::size_t count) {
+    PartialSplit split{std::vector<Subset>(count)};
+    std::ranges::transform(single_.last(count), split.subsets.begin(), subset_of);
+    single_ = single_.first(single_.size() - count);
+    update_width(split, split.subsets.back());
+    return split;
   }
 
   void put_back(PartialSplit split) {
     splits_.push_back(std::move(split));
-    std::ranges::push_heap(splits_, by_width());
+    std::ranges::push_heap(splits_, std::less());
   }
 
+  // Singles that would fill a split one by one come at once.
   PartialSplit take_widest() {
-    PartialSplit split;
-    if (single_is_widest()) {
-      split.add(take_single());
-    } else {
-      std::ranges::pop_heap(splits_, by_width());
-      split = std::move(splits_.back());
-      splits_.pop_back();
-    }
+    if (singles_are_widest(1)) return take_singles(singles_are_widest(parts_) ? parts_ : 1);
+    std::ranges::pop_heap(splits_, std::less());
+    PartialSplit split = std::move(splits_.back());
+    splits_.pop_back();
     return split;
   }
 
@@ -117,24 +131,30 @@ class Differencing {
     return {a.sum + b.sum, a.count + b.count, a.first, b.last};
   }
 
-  void join_single(PartialSplit& split) {
-    const Subset single = take_single();
-    split.add(std::ssize(split.subsets) < parts_ ? single : united(split.take_lightest(), single));
-  }
-
-  // The heaviest subset of one meets the lightest of the other, and so on. Only the lightest of each meet any items.
+  // The heaviest subset of one meets the lightest of the other, and so on.
   void join(PartialSplit& split, PartialSplit other) {
+    if (is_full(split) && is_full(other)) {
+      const auto sort = [](std::vector<Subset>& subsets) { std::ranges::sort(subsets, std::less()); };
+      sort(split.subsets);
+      sort(other.subsets);
+      std::ranges::transform(split.subsets, other.subsets | std::views::reverse, split.subsets.begin(),
+                             [&](const Subset& a, const Subset& b) { return united(a, b); });
+      sort(split.subsets);
+      update_width(split, split.subsets.back());
+      return;
+    }
+    // Only the lightest of each meet any items.
     met_.clear();
-    for (auto overlap = std::ssize(split.subsets) + std::ssize(other.subsets) - parts_; overlap > 0; --overlap)
+    for (auto both = split.subsets.size() + other.subsets.size(); both > parts_; --both)
       met_.push_back(split.take_lightest());
     for (Subset& subset : std::views::reverse(met_)) subset = united(subset, other.take_lightest());
     if (split.subsets.size() < other.subsets.size()) std::swap(split, other);
-    for (const Subset& subset : other.subsets) split.add(subset);
-    for (const Subset& subset : met_) split.add(subset);
+    for (const Subset& subset : other.subsets) add(split, subset);
+    for (const Subset& subset : met_) add(split, subset);
   }
 
   std::span<const Weighted> single_;  // the items that are in no split yet
-  int parts_;
+  std::size_t parts_;
   std::vector<int> next_;             // in an id's subset
   std::vector<PartialSplit> splits_;  // a heap with the widest on top
   std::vector<Subset> met_;
