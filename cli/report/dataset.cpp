@@ -120,7 +120,7 @@ std::string_view name_for_people(Balance balance) {
 Table steps_table(const Scenario& scenario, const Prediction& prediction) {
   const StepSpread& steps = prediction.steps.value();
   return {.rows = {{"median step", to_text(steps.median),
-                    fmt::format("of {} sampled; their mean is good to {}", steps.sampled,
+                    fmt::format("of {} sampled; their mean is good to {}", steps.times.size(),
                                 percent(steps.error / prediction.time()))},
                    {"p95 step", to_text(steps.p95), ""},
                    {"stragglers", to_text(prediction.time() * steps.straggler_share),

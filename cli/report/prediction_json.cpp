@@ -155,7 +155,7 @@ Json to_json(const Scenario& scenario, const Prediction& prediction) {
   add_figures_of_kind(json, scenario, prediction);
   if (prediction.serving) add_serving_json(json, scenario, prediction);
   if (const std::optional<StepSpread>& steps = prediction.steps) {
-    json["steps"] = {{"sampled", steps->sampled},
+    json["steps"] = {{"sampled", steps->times.size()},
                      {"median_s", steps->median.value()},
                      {"p95_s", steps->p95.value()},
                      {"sampling_error_s", steps->error.value()},

@@ -9,8 +9,10 @@
 namespace seqplan {
 
 // The standard fixes the engine's numbers, but not what its distributions make of them.
+inline double draw_fraction(std::mt19937_64& random) { return static_cast<double>(random() >> 11) * 0x1p-53; }
+
 inline Count draw_below(std::mt19937_64& random, Count bound) {
-  return std::min(bound - 1, static_cast<Count>(static_cast<double>(random() >> 11) * 0x1p-53 * real(bound)));
+  return std::min(bound - 1, static_cast<Count>(draw_fraction(random) * real(bound)));
 }
 
 // It keeps a reference to the lengths.

@@ -58,6 +58,13 @@ const Bin& LengthDistribution::bin_after(Count shorter) const {
   return bins_[std::ranges::upper_bound(ends_, shorter) - ends_.begin()];
 }
 
+Count LengthDistribution::length_at(double place) const {
+  const auto end = std::ranges::upper_bound(ends_, static_cast<Count>(place));
+  const auto& [least, most, count] = bins_[end - ends_.begin()];
+  const double share = (place - real(*end - count)) / real(count);
+  return std::min(most, least + static_cast<Count>(share * real(most - least + 1)));
+}
+
 Cuts longer_than(const LengthDistribution& lengths, Count length) {
   Cuts longer;
   for (const Bin& bin : bins_above(lengths, length)) {

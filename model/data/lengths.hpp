@@ -33,6 +33,8 @@ class LengthDistribution {
   [[nodiscard]] Count longest() const { return bins_.back().most; }
   // Returns the bin of the document that `shorter` others come before.
   [[nodiscard]] const Bin& bin_after(Count shorter) const;
+  // Returns the length at that place among the sorted documents, from 0 to below documents().
+  [[nodiscard]] Count length_at(double place) const;
 
  private:
   std::vector<Bin> bins_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "model/base/parallel.hpp"
@@ -63,7 +65,52 @@ std::vector<Count> documents_in(const PackedStep& step) {
   return documents;
 }
 
+// A document belongs to the step in which its midpoint falls. None is longer than a step, so no step is empty.
+StepDocuments steps_of_equal_tokens(const Data& data, const PackingRules& rules) {
+  StepDocuments steps(sampled_steps(data, rules.seq_len, rules.batch));
+  DocumentStream stream(*data.lengths, data.seed, rules.seq_len);
+  Count length = stream.next();
+  Count left = 0;
+  for (std::vector<Count>& step : steps) {
+    for (left += rules.seq_len * rules.batch; length <= 2 * left; length = stream.next()) {
+      step.push_back(length);
+      left -= length;
+    }
+  }
+  return steps;
+}
+
+// An epoch over a smaller copy of the dataset, whose long documents were split before the loader shuffled it. The
+// copy is a stratified sample, so the steps differ as real ones do, while their mean is close to the dataset's.
+StepDocuments steps_of_equal_counts(const Data& data, const PackingRules& rules) {
+  const LengthDistribution& lengths = *data.lengths;
+  StepDocuments steps(sampled_steps(data, rules.seq_len, rules.batch));
+  std::vector<Count> pieces(steps.size() * rules.step_documents);
+  const double stride = lengths.tokens() / mean_piece(lengths, rules.seq_len) / real(std::ssize(pieces));
+  const Count whole = std::min(rules.seq_len, lengths.longest());
+  std::mt19937_64 random(data.seed);
+  for (Count next = 0; next < std::ssize(pieces); ++next) {
+    // Each document's last piece comes first in this order, and then the whole pieces.
+    const double place = (real(next) + draw_fraction(random)) * stride;
+    pieces[next] = place < real(lengths.documents()) ? (lengths.length_at(place) - 1) % rules.seq_len + 1 : whole;
+    std::swap(pieces[next], pieces[draw_below(random, next + 1)]);
+  }
+  for (auto first = pieces.begin(); std::vector<Count> & step : steps) {
+    step.assign(first, first + rules.step_documents);
+    first += rules.step_documents;
+  }
+  return steps;
+}
+
 }  // namespace
+
+Count tokens_in(const Pack& pack) { return std::reduce(pack.documents.begin(), pack.documents.end()); }
+
+Count tokens_in(const PackedStep& step) {
+  Count tokens = 0;
+  for (const Pack& pack : step | std::views::join) tokens += tokens_in(pack);
+  return tokens;
+}
 
 double documents_in_step(const Data& data, Count seq_len, int batch) {
   return real(seq_len) * batch / mean_piece(*data.lengths, seq_len);
@@ -76,23 +123,11 @@ int sampled_steps(const Data& data, Count seq_len, int batch) {
       std::min<double>(data.steps, std::max(2.0, most_documents / documents_in_step(data, seq_len, batch))));
 }
 
-std::vector<std::vector<Count>> sample_documents(const Data& data, const PackingRules& rules) {
-  std::vector<std::vector<Count>> steps;
-  if (rules.packs_ahead()) {
-    for (const PackedStep& step : steps_packed_ahead(data, rules)) steps.push_back(documents_in(step));
-    return steps;
-  }
-  steps.resize(sampled_steps(data, rules.seq_len, rules.batch));
-  DocumentStream stream(*data.lengths, data.seed, rules.seq_len);
-  Count length = stream.next();
-  Count left = 0;
-  // A document belongs to the step in which its midpoint falls. None is longer than a step, so no step is empty.
-  for (std::vector<Count>& step : steps) {
-    for (left += rules.seq_len * rules.batch; length <= 2 * left; length = stream.next()) {
-      step.push_back(length);
-      left -= length;
-    }
-  }
+StepDocuments sample_documents(const Data& data, const PackingRules& rules) {
+  if (rules.step_documents > 0) return steps_of_equal_counts(data, rules);
+  if (!rules.packs_ahead()) return steps_of_equal_tokens(data, rules);
+  StepDocuments steps;
+  for (const PackedStep& step : steps_packed_ahead(data, rules)) steps.push_back(documents_in(step));
   return steps;
 }
 
@@ -111,7 +146,7 @@ PackedStep pack_step(std::span<const Count> documents, const PackingRules& rules
 
 std::vector<PackedStep> sample_steps(const Data& data, const PackingRules& rules) {
   if (rules.packs_ahead()) return steps_packed_ahead(data, rules);
-  std::vector<std::vector<Count>> documents = sample_documents(data, rules);
+  StepDocuments documents = sample_documents(data, rules);
   std::vector<PackedStep> steps(documents.size());
   for_each_in_parallel(steps.size(),
                        [&](std::size_t step) { steps[step] = pack_step(std::exchange(documents[step], {}), rules); });

@@ -30,6 +30,13 @@ struct Pack {
 // Indexed by micro-batch, and then by group in the order of the ranks. A micro-batch's groups have dp x cp ranks.
 using PackedStep = std::vector<std::vector<Pack>>;
 
+// The lengths in each of several steps.
+using StepDocuments = std::vector<std::vector<Count>>;
+
+// Returns the documents' tokens, without padding.
+Count tokens_in(const Pack& pack);
+Count tokens_in(const PackedStep& step);
+
 struct PackingRules {
   Balance balance = Balance::arrival;
   Packing packing = Packing::in_order;  // under arrival
@@ -43,6 +50,7 @@ struct PackingRules {
   int micro_batch_multiple = 1;  // for an interleaved pipeline
   int joined_packs = 1;          // in one micro-batch, where the framework fills packs of seq_len
   bool pads_packs = false;
+  Count step_documents = 0;  // where the framework counts its batch in documents, and does not pack ahead
 
   // Whether the framework fills its packs before it forms steps. A step then has `batch` packs, and holds fewer tokens
   // than batch x seq_len where they are not full. Otherwise it holds that many on average, in any number of packs.
@@ -62,7 +70,7 @@ double documents_in_step(const Data& data, Count seq_len, int batch);
 int sampled_steps(const Data& data, Count seq_len, int batch);
 
 // Returns each sampled step's documents in the order in which they arrive, with the long ones split.
-std::vector<std::vector<Count>> sample_documents(const Data& data, const PackingRules& rules);
+StepDocuments sample_documents(const Data& data, const PackingRules& rules);
 
 // Returns one step's packs, for rules that do not pack ahead. Each document must fit the budget of the largest group.
 PackedStep pack_step(std::span<const Count> documents, const PackingRules& rules);

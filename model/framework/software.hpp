@@ -110,6 +110,7 @@ struct Software {
   bool absorbs_prefill = false;
   Packing packing = Packing::in_order;
   bool pads_packs = false;
+  bool batch_in_documents = false;
   TextEncoderPlace text_encoder = TextEncoderPlace::whole;
   std::optional<Dtype> vae_dtype;  // the workload's when absent
   Fp32Weights fp32_weights = Fp32Weights::never;

@@ -87,6 +87,8 @@ void add_data_keys(std::vector<Key>& all) {
                is("in-order"), "How documents are packed where `data.balance` is arrival");
   add_software("software.pads_packs", &Software::pads_packs, flag(), is("false"),
                "A pack that is not full is padded to the whole length");
+  add_software("software.batch_in_documents", &Software::batch_in_documents, flag(), is("false"),
+               "A training step over a dataset takes a fixed number of documents, whatever their tokens");
 }
 
 }  // namespace seqplan::key_table

@@ -106,7 +106,10 @@ PackingRules packing_rules(const Scenario& scenario) {
                      .micro_batch_multiple = parallel.virtual_stages > 1 ? parallel.pp : 1};
   if (has_dynamic_groups(scenario))
     rules.layout_multiple = loader_pads_documents(scenario) ? Count{parallel.tp} * software.length_multiple : 2;
-  if (!rules.packs_ahead()) return rules;
+  if (!rules.packs_ahead()) {
+    if (software.batch_in_documents && scenario.workload.trains()) rules.step_documents = documents_in_batch(scenario);
+    return rules;
+  }
   rules.pads_packs = software.pads_packs;
   const bool joins = software.packing == Packing::best_fit || software.packing == Packing::worst_fit;
   if (joins && !scenario.batching.token_budget) rules.joined_packs = packs_in_micro_batch(scenario);

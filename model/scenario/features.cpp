@@ -33,7 +33,8 @@ bool changes_fixed_behaviour(const Scenario& s) {
                     of.splits_text, of.sparse_split, of.linear_exchange, of.selective, of.length_multiple,
                     of.saves_expert_outputs, of.overlaps_sends, of.overlaps_offloading, of.cpu_optimizer,
                     of.keeps_weight_copies, of.replicates_cache, of.repeats_decode, of.absorbs_prefill,
-                    of.cuts_documents, of.ulysses_reorders, of.kernel_per_chunk, of.packing, of.pads_packs);
+                    of.cuts_documents, of.ulysses_reorders, of.kernel_per_chunk, of.packing, of.pads_packs,
+                    of.batch_in_documents);
   };
   return s.workload.is_step() && fixed(s.software) != fixed(s.software.shipped->software);
 }

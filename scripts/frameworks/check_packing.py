@@ -107,10 +107,8 @@ def dealt_by_verl(documents: list[int], dp: int) -> list[list[int]]:
     return [[documents[index] for index in part[::2] + part[1::2][::-1]] for part in ordered]
 
 
-def packed_by_verl(job: Settings, documents: list[int], budget: int) -> Packs | None:
+def packed_by_verl(job: Settings, documents: list[int], budget: int) -> Packs:
     dp, cp = job["parallel.dp"], job["ulysses.degree"]
-    if len(documents) % dp:
-        return None  # its batch is always a multiple
     is_balanced = job["data.balance"] == "balanced"
     replicas = dealt_by_verl(documents, dp) if is_balanced else [documents[rank::dp] for rank in range(dp)]
     rearrange = VERL["rearrange_micro_batches"]
@@ -137,7 +135,7 @@ def sampled_steps(job: Settings) -> Iterator[tuple[list[int], int, Packs]]:
         yield step["documents"], written["token_budget"], ours
 
 
-def check(name: str, draw_job: Callable[[random.Random], Settings], pack: Callable[..., Packs | None]) -> int:
+def check(name: str, draw_job: Callable[[random.Random], Settings], pack: Callable[..., Packs]) -> int:
     tally, draw = Tally(name), random.Random(f"{name} {SEED}")
     while tally.passed + tally.failed < BATCHES:
         job = draw_job(draw)
@@ -149,8 +147,7 @@ def check(name: str, draw_job: Callable[[random.Random], Settings], pack: Callab
                 if all(itertools.chain(*ours)):
                     tally.check((job, documents), [f"the framework stops: {error}"])
                 continue
-            if theirs is not None:
-                tally.expect((job, documents), ours == theirs, f"ours are {ours}, and theirs {theirs}")
+            tally.expect((job, documents), ours == theirs, f"ours are {ours}, and theirs {theirs}")
     return tally.finish()
 
 

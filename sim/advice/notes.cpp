@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "model/base/text.hpp"
 #include "model/cost/evidence.hpp"
 #include "model/cost/profile.hpp"
 #include "model/scenario/chunks.hpp"
+#include "model/scenario/data_rules.hpp"
 #include "model/scenario/framework_rules.hpp"
 #include "model/scenario/layer.hpp"
 #include "model/scenario/rules.hpp"
@@ -156,6 +158,17 @@ void add_cost_notes(Notes& notes, const Scenario& scenario, const Provenance& pr
                           subjects.front().empty() ? "" : others));
 }
 
+void add_batch_note(Notes& notes, const Scenario& scenario) {
+  const Count documents = packing_rules(scenario).step_documents;
+  const Workload& workload = scenario.workload;
+  const double ratio = real(documents) / documents_in_step(scenario.data, workload.seq_len, workload.batch);
+  if (documents == 0 || std::abs(ratio - 1) < 0.02) return;
+  add(notes, Note::caveat(NoteKind::layout,
+                          "The framework's batch is a multiple of DP, here {}. So a mean step has {} {} tokens than "
+                          "batch x seq_len. Compare layouts by their tokens per second.",
+                          counted(documents, "document"), percent(std::abs(ratio - 1)), ratio > 1 ? "more" : "fewer"));
+}
+
 }  // namespace
 
 Notes notes_on_layout(const Scenario& scenario) {
@@ -213,6 +226,7 @@ Notes notes_on(const Scenario& scenario, const Provenance& provenance) {
     add(notes, Note::warning(NoteKind::input,
                              "mask.causal halves the attention's work here, but most denoisers have a full mask."));
   for (const Note& note : notes_on_framework(scenario)) add(notes, note);
+  if (scenario.data.lengths) add_batch_note(notes, scenario);
   if (scenario.workload.is_step()) add_step_notes(notes, scenario);
   add_cost_notes(notes, scenario, provenance);
   return notes;

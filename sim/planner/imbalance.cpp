@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <optional>
-#include <ranges>
 
 #include "model/data/lengths.hpp"
 #include "model/scenario/data_rules.hpp"
@@ -67,8 +65,7 @@ double ratio_to_mean_pack(const Scenario& layout, const Scenario& mean, const st
   const double turns = real(passes_of(mean)) * parallel.virtual_stages + parallel.pp - 1;
   const Seconds each = time_of(scale.work_of({mean.mask.documents, static_cast<int>(mean.cp())}));
   double tokens = 0;
-  for (const Pack& pack : packed | std::views::join | std::views::join)
-    tokens += real(std::reduce(pack.documents.begin(), pack.documents.end()));
+  for (const PackedStep& step : packed) tokens += real(tokens_in(step));
   return sum / tokens * real(layout.workload.seq_len * layout.workload.batch) / (each * turns);
 }
 

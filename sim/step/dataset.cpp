@@ -112,7 +112,6 @@ Seconds add_contents(StepSpread& sums, UnevenSteps& steps, const SampledStep& st
   for (const std::vector<SampledPack>& groups : step) {
     const Place place{&groups == &step.front(), &groups == &step.back()};
     for (const SampledPack& group : groups) {
-      sums.tokens += real(std::reduce(group.pack->documents.begin(), group.pack->documents.end()));
       sums.attention_flops += scale.attention_flops(*group.pack);
       sums.index_flops += scale.sparse_flops(*group.pack, SparseAttention::Kind::index);
       if (group.work.padding == 0) continue;
@@ -170,12 +169,16 @@ Seconds quantile_of(const std::vector<Seconds>& sorted, double share) {
   return sorted[below] + (sorted[static_cast<std::size_t>(std::ceil(at))] - sorted[below]) * (at - std::floor(at));
 }
 
-Seconds error_of(const std::vector<Seconds>& times, Seconds mean) {
+// The sample is drawn so that its mean step has the right tokens. So only what a step's tokens leave unexplained
+// counts.
+Seconds error_of(const std::vector<Seconds>& times, const std::vector<double>& tokens, Seconds mean) {
   const double count = real(std::ssize(times));
   // One step says nothing of the others.
   if (count < 2) return mean;
+  const double mean_tokens = std::reduce(tokens.begin(), tokens.end()) / count;
   double squares = 0;
-  for (const Seconds time : times) squares += std::pow((time - mean).value(), 2);
+  for (std::size_t step = 0; step < times.size(); ++step)
+    squares += std::pow((times[step] - mean * (tokens[step] / mean_tokens)).value(), 2);
   return Seconds(std::sqrt(squares / (count - 1) / count) * quantile(boost::math::students_t(count - 1), 0.9));
 }
 
@@ -201,8 +204,8 @@ Flops unsampled_flops(const Scenario& scenario, const std::vector<PackedStep>& p
 }
 
 // A run has far more steps than the sample. It meets the longest document, and steps that only just fit their
-// micro-batches, so this pack has that document and as many of the step's as the budget takes.
-Pack fullest_in_a_run(const Scenario& scenario, const PackingRules& rules, const SampledStep& step) {
+// micro-batches, so this pack has that document and as many of the sampled ones as the budget takes.
+Pack fullest_in_a_run(const Scenario& scenario, const PackingRules& rules, const PackSample& sample) {
   const LengthDistribution& lengths = *scenario.data.lengths;
   const Count longest = std::min(lengths.longest(), rules.seq_len);
   Pack pack{{round_up(longest, rules.document_multiple)}, rules.cp};
@@ -214,11 +217,14 @@ Pack fullest_in_a_run(const Scenario& scenario, const PackingRules& rules, const
     }
     if (pack.ranks > 1) multiple = std::lcm(multiple, Count{2} * pack.ranks);
   }
-  // However large the budget, a replica has only its share of a step, with the longest in place of another document.
-  const Count share =
-      rules.seq_len * rules.batch / rules.dp + longest - std::min(longest, lengths.bins().front().least);
+  // However large the budget, a replica has only its share of a step. That is so many documents, which may all be
+  // long, or so many tokens, with the longest in place of another document.
+  const Count shortest = std::min(longest, lengths.bins().front().least);
+  const Count share = rules.step_documents > 0 ? rules.step_documents / rules.dp * round_up(longest, multiple)
+                                               : rules.seq_len * rules.batch / rules.dp + longest - shortest;
   Count room = std::min(rules.token_budget * pack.ranks, share) - round_up(longest, multiple);
-  for (const SampledPack& other : step | std::views::join) {
+  for (const SampledPack& other : sample.steps | std::views::join | std::views::join) {
+    if (room < round_up(shortest, multiple)) break;
     for (const Count length : other.pack->documents) {
       const Count padded = round_up(length, multiple);
       if (padded > room) continue;
@@ -241,13 +247,18 @@ Memory memory_with(const Scenario& scenario, const PackSample& sample, PackScale
   SampledPack widest = std::ranges::max(packs, {}, width);
   Pack rare;
   // A loader that packs ahead fills every pack as far as it can.
-  if (const PackingRules rules = packing_rules(scenario); !rules.packs_ahead()) {
-    rare = fullest_in_a_run(scenario, rules, sample.steps.front());
+  const PackingRules rules = packing_rules(scenario);
+  if (!rules.packs_ahead()) {
+    rare = fullest_in_a_run(scenario, rules, sample);
     const SampledPack unsampled{&rare, scale.work_of(rare)};
     fullest = std::ranges::max(fullest, unsampled, {}, tokens);
     widest = std::ranges::max(widest, unsampled, {}, width);
   }
-  const auto in_flight = static_cast<int>(std::ranges::max_element(sample.steps, {}, &SampledStep::size)->size());
+  auto in_flight = static_cast<int>(std::ranges::max_element(sample.steps, {}, &SampledStep::size)->size());
+  // A run also meets steps whose documents take more micro-batches than any sampled step's.
+  const LengthDistribution& lengths = *scenario.data.lengths;
+  if (rules.step_documents > Count{in_flight} * rules.dp && lengths.bins().front().least < lengths.longest())
+    in_flight += rules.micro_batch_multiple;
   const auto memory_at = [&](const SampledPack& largest) {
     Scenario worst = with_pack(scenario, *largest.pack);
     if (worst.workload.trains()) worst.workload.batch *= in_flight;
@@ -261,7 +272,11 @@ Memory memory_with(const Scenario& scenario, const PackSample& sample, PackScale
 }  // namespace
 
 DatasetTime time_dataset(const Scenario& scenario, Engine engine, int representatives) {
-  const std::vector<PackedStep> packed = sample_steps(scenario.data, packing_rules(scenario));
+  return time_steps(scenario, sample_steps(scenario.data, packing_rules(scenario)), engine, representatives);
+}
+
+DatasetTime time_steps(const Scenario& scenario, const std::vector<PackedStep>& packed, Engine engine,
+                       int representatives) {
   PackScale scale(scenario);
   const PackSample sample = sample_of(packed, scale, representatives);
   std::deque<TimedPack> timed;
@@ -269,8 +284,8 @@ DatasetTime time_dataset(const Scenario& scenario, Engine engine, int representa
   UnevenSteps steps = uneven_steps(scenario, sample, timed);
 
   const double count = real(std::ssize(sample.steps));
-  StepSpread spread{.sampled = static_cast<int>(count)};
-  std::vector<Seconds> times;
+  StepSpread spread;
+  std::vector<Seconds>& times = spread.times;
   Seconds even;
   Seconds padding;
   for (const SampledStep& step : sample.steps) {
@@ -278,7 +293,9 @@ DatasetTime time_dataset(const Scenario& scenario, Engine engine, int representa
     even += steps.run_evenly(step) / count;
     padding += add_contents(spread, steps, step, scale) / count;
   }
-  spread.tokens /= count;
+  std::vector<double> tokens(packed.size());
+  std::ranges::transform(packed, tokens.begin(), [](const PackedStep& step) { return real(tokens_in(step)); });
+  spread.tokens = std::reduce(tokens.begin(), tokens.end()) / count;
   spread.micro_batches /= count;
   spread.attention_flops = spread.attention_flops / count;
   spread.index_flops = spread.index_flops / count;
@@ -301,7 +318,7 @@ DatasetTime time_dataset(const Scenario& scenario, Engine engine, int representa
   std::ranges::sort(sorted);
   spread.median = quantile_of(sorted, 0.5);
   spread.p95 = quantile_of(sorted, 0.95);
-  spread.error = error_of(times, mean.time);
+  spread.error = error_of(times, tokens, mean.time);
   if (spread.attention_flops > Flops()) {
     // One replica gets such a document, and the others wait for it.
     spread.error += mean.expenses.time_of("attention") * real(scenario.parallel.dp) *

@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "model/data/packing.hpp"
 #include "sim/step/memory.hpp"
 #include "sim/step/step_time.hpp"
 
@@ -24,7 +25,7 @@ struct RankInStep {
 };
 
 struct StepSpread {
-  int sampled = 0;
+  std::vector<Seconds> times;  // of each sampled step
   Seconds median;
   Seconds p95;
   Seconds error;  // of the mean, at 80% confidence
@@ -51,6 +52,10 @@ constexpr int usual_representatives = 12;
 
 // Throws InputError if a pack's schedule is too large.
 DatasetTime time_dataset(const Scenario& scenario, Engine engine, int representatives = usual_representatives);
+
+// The same for steps that are already packed, by the scenario's rules.
+DatasetTime time_steps(const Scenario& scenario, const std::vector<PackedStep>& packed, Engine engine,
+                       int representatives = usual_representatives);
 
 // Returns the memory with the largest of the sampled packs.
 Memory dataset_memory(const Scenario& scenario);

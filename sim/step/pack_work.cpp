@@ -19,8 +19,6 @@ namespace {
 constexpr double pairs_for_a_token_of_attention = 2048;
 constexpr double attention_passes = 3.5;
 
-Count tokens_in(const Pack& pack) { return std::reduce(pack.documents.begin(), pack.documents.end()); }
-
 // The pairs of one head in a document.
 double pairs_within(const Mask& mask, Count length) {
   const double reach = real(std::min(length, mask.window.value_or(length)));

@@ -105,6 +105,39 @@ TEST_CASE("the documents follow the distribution") {
   CHECK(real(std::ranges::count(documents, 9)) / real(std::ssize(documents)) == about(0.25, 0.03));
 }
 
+TEST_CASE("a batch of documents has as many in every step, and an epoch's share of each length") {
+  const PackingRules rules{.seq_len = 10, .batch = 2, .step_documents = 4};
+  // A document of 23 is split into 10, 10 and 3 before the shuffle, so the 24 pieces are 12 of 10, 6 of 3 and 6 of 5.
+  const StepDocuments steps = sample_documents(dataset_of({23, 5}, 6), rules);
+  const auto pieces = steps | std::views::join;
+  CHECK(std::ranges::all_of(steps, [](const Lengths& step) { return step.size() == 4; }));
+  CHECK(std::ranges::count(pieces, 10) == 12);
+  CHECK(std::ranges::count(pieces, 3) == 6);
+  CHECK(std::ranges::count(pieces, 5) == 6);
+  CHECK(steps != sample_documents(dataset_of({23, 5}, 6, 1), rules));
+
+  // Each length of a bin is as likely: 1 to 4 come three times in sixteen, and 9 four times.
+  const Data binned{
+      std::make_shared<const LengthDistribution>(std::vector<LengthDistribution::Bin>{{1, 4, 3}, {9, 9, 1}}), 4, 0};
+  const StepDocuments of_bins = sample_documents(binned, rules);
+  for (const Count length : {1, 2, 3, 4, 9})
+    CHECK(std::ranges::count(of_bins | std::views::join, length) == (length == 9 ? 4 : 3));
+}
+
+TEST_CASE("the tokens of a batch of documents vary as a sum of independent lengths does") {
+  // A length has the mean 0.9 x 1 + 0.1 x 101 = 11 and the variance 0.09 x 100^2 = 900.
+  const Data data = dataset_of({1, 1, 1, 1, 1, 1, 1, 1, 1, 101}, 4000);
+  double sum = 0;
+  double squares = 0;
+  for (const Lengths& step : sample_documents(data, {.seq_len = 275, .step_documents = 25})) {
+    const double off = real(std::reduce(step.begin(), step.end()) - Count{25} * 11);
+    sum += off;
+    squares += off * off;
+  }
+  CHECK(sum == 0);
+  CHECK(squares / 4000 == about(25 * 900, 0.07));
+}
+
 Data random_dataset() {
   Lengths lengths(between(1, 12));
   for (Count& length : lengths) length = between(1, one_in(3) ? 700 : 40);
@@ -122,6 +155,7 @@ PackingRules random_packing_rules() {
   const Count ranks = Count{rules.cp} * (rules.balance == Balance::dynamic_cp ? rules.dp : 1);
   if (rules.packing == Packing::in_order && one_in(2)) rules.document_multiple = 2 * ranks;
   rules.token_budget = round_up(rules.seq_len, 2 * ranks) / ranks + between(0, 100);
+  if (!rules.packs_ahead() && one_in(2)) rules.step_documents = Count{rules.dp} * between(1, 20);
   return rules;
 }
 
@@ -158,7 +192,8 @@ TEST_CASE("every token is placed once, within the budget, and the same seed give
             tokens += std::reduce(placed.begin(), placed.end());
           }
           const Count off = tokens - rules.seq_len * rules.batch * data.steps;
-          expect(rules.packs_ahead() || 2 * std::abs(off) <= rules.seq_len, "the steps' tokens drift");
+          const bool counts_tokens = !rules.packs_ahead() && rules.step_documents == 0;
+          expect(!counts_tokens || 2 * std::abs(off) <= rules.seq_len, "the steps' tokens drift");
         }) == "");
 }
 
@@ -206,6 +241,18 @@ TEST_CASE("a dataset's launch counts the batch in documents, and has the budget"
   const Settings verl{"software.preset=verl", "ring.degree=1", "model.repository=some/model"};
   CHECK(words(verl) == Mentions{"python3 -m verl.trainer.sft_trainer_ray"});
   CHECK(words(verl + Settings{"data.balance=arrival"}) == Mentions{"torchrun"});
+}
+
+TEST_CASE("the sampled steps have the launch's batch, where the framework counts it in documents") {
+  const auto counted_batch = [](const Settings& more) {
+    return packing_rules(scenario_with(dataset_job(more))).step_documents;
+  };
+  CHECK(counted_batch({}) == 262);
+  CHECK(counted_batch({"data.balance=dynamic-cp", "software.preset=megatron-bridge"}) == 262);
+  CHECK(counted_batch({"software.preset=verl", "ring.degree=1", "parallel.dp=8"}) == 264);
+  CHECK(counted_batch({"software.packing=concatenated"}) == 0);
+  CHECK(counted_batch({"software.preset=seqplan"}) == 0);
+  CHECK(counted_batch({"workload.kind=attention"}) == 0);
 }
 
 TEST_CASE("the keys of a dataset are refused where they mean nothing, with what would work") {

@@ -151,6 +151,29 @@ TEST_CASE("long-tailed lengths lose time to stragglers, which balancing wins bac
   CHECK(once.tokens_per_s * once.time().value() == about(16 * 65536, 0.01));
 }
 
+TEST_CASE("a batch of documents has the slow steps that its long documents give it") {
+  // Megatron takes two documents, and each is long once in three. So one step in nine has two long ones, which is over
+  // the 5%, four have one, and four have none. Each fits a micro-batch of its own.
+  const auto over = [](const char* lengths, const char* batch) {
+    return time_dataset(scenario_with(packed_job({lengths, batch, "software.preset=megatron", "data.steps=900"})),
+                        Engine::analytical);
+  };
+  const DatasetTime mixed = over("data.lengths=[16384, 16384, 65536]", "workload.batch=1");
+  const Seconds two_long = over("data.lengths=[65536]", "workload.batch=2").mean.time;
+  CHECK(mixed.spread.p95.value() == about(two_long.value(), 0.01));
+  CHECK(mixed.spread.tokens == about(65536));
+}
+
+TEST_CASE("a note says where a whole number of documents misses the batch's tokens") {
+  const auto notes = [](const char* lengths) {
+    const Settings job = packed_job({lengths, "software.preset=megatron", "parallel.dp=8", "data.steps=2"});
+    return fmt::to_string(fmt::join(texts_of(predict(scenario_with(job), Engine::analytical).notes), " "));
+  };
+  // Eight packs hold 10.67 documents of 48k.
+  CHECK(notes("data.lengths=[49152]") == Mentions{"here 8 documents. So a mean step has 25.0% fewer tokens"});
+  CHECK(notes("data.lengths=[8192]") != Mentions{"framework's batch"});
+}
+
 TEST_CASE("padding each document costs its share of the tokens") {
   // Documents of 9 tokens are padded to 16, and attention is next to nothing.
   const Prediction result = predict(
@@ -175,6 +198,10 @@ TEST_CASE("the memory is that of a full budget, though no sampled pack fills it"
   // Each sampled step gives a replica 33 or 34 documents, in two micro-batches. A run also meets one of 65,536.
   CHECK(peak({"data.lengths=[[1990, 1000000000], 65536]", "data.balance=balanced", "data.steps=2"}) >=
         peak({"mask.document_length=65536"}) * 0.9999);
+  // verl gives a replica two documents, and a run meets a step in which both are long.
+  const Settings verl{"software.preset=verl", "data.token_budget=128k", "data.steps=2"};
+  CHECK(peak(verl + Settings{"data.lengths=[[32768, 999], 65536]"}) ==
+        about(peak(verl + Settings{"data.lengths=[65536]", "workload.batch=16"}), 0.01));
   // No two of these fit a pack.
   CHECK(peak({"data.lengths=[40000]", "data.steps=2"}) == about(peak({"workload.seq_len=40000"})));
 }
