@@ -69,10 +69,13 @@ void Executor::warm_up() {
 }
 
 Execution Executor::run() {
-  run_operations(0, program_.first_timed);
+  issue_operations(0, program_.first_timed);
+  drain();
   naming_failures(stage(program_, "at the barrier before timing"), [&] { device_.barrier(); });
   Execution execution{.start = std::chrono::steady_clock::now()};
-  execution.tallies = run_operations(program_.first_timed, static_cast<int>(lowered_.size()));
+  execution.tallies = issue_operations(program_.first_timed, static_cast<int>(lowered_.size()));
+  execution.issued = std::chrono::steady_clock::now();
+  drain();
   execution.end = std::chrono::steady_clock::now();
   return execution;
 }
@@ -102,7 +105,7 @@ Tally Executor::issue(int index) {
   return tally;
 }
 
-std::array<Tally, 2> Executor::run_operations(int begin, int end) {
+std::array<Tally, 2> Executor::issue_operations(int begin, int end) {
   std::array<Tally, 2> tallies;
   for (int index = begin; index < end; ++index) {
     const Operation& operation = program_.operations.at(index);
@@ -114,8 +117,11 @@ std::array<Tally, 2> Executor::run_operations(int begin, int end) {
     };
     naming_failures([&] { return program_.describe(index); }, wait_and_issue);
   }
-  naming_failures(stage(program_, "while its streams drain"), [&] { device_.finish(); });
   return tallies;
+}
+
+void Executor::drain() {
+  naming_failures(stage(program_, "while its streams drain"), [&] { device_.finish(); });
 }
 
 }  // namespace seqplan

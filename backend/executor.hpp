@@ -18,7 +18,8 @@ class ExecutionError : public std::runtime_error {
 
 // The timing and tallies of the operations from Program::first_timed on.
 struct Execution {
-  std::chrono::steady_clock::time_point start;  // just after a barrier of all ranks
+  std::chrono::steady_clock::time_point start;   // just after a barrier of all ranks
+  std::chrono::steady_clock::time_point issued;  // when the host had made its last call
   std::chrono::steady_clock::time_point end;
   std::array<Tally, 2> tallies;  // by Pass
 };
@@ -51,7 +52,8 @@ class Executor {
   };
 
   Tally issue(int index);
-  std::array<Tally, 2> run_operations(int begin, int end);
+  std::array<Tally, 2> issue_operations(int begin, int end);
+  void drain();
 
   Device& device_;
   const Program& program_;

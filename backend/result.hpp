@@ -22,6 +22,7 @@ struct RunResult {
 
   std::vector<Seconds> times;            // of each timed run, from the barrier until the slowest rank has ended
   Seconds time;                          // their median
+  Seconds host_time;                     // on a GPU, what the slowest rank's host takes to issue a run
   std::vector<std::vector<Span>> spans;  // for each rank, of its operations from Program::first_timed on
   std::array<PassSummary, 2> passes;     // by Pass, counted while executing
 

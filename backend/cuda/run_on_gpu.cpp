@@ -41,10 +41,12 @@ class RankRun {
     if (options_.without_host) device_.queue_runs();
     for (int run = 0; run < warm_ups; ++run) executor_.run();
     std::vector<Seconds> own;
+    std::vector<Seconds> issuing;
     Execution last;
     for (int run = 0; run < options_.repeats; ++run) {
       last = executor_.run();
       own.push_back(options_.without_host ? device_.time_of_queued_run() : to_seconds(last.end - last.start));
+      issuing.push_back(to_seconds(last.issued - last.start));
     }
     RunResult result{.ok = true};
     if (options_.spans) result.spans = gather(executor_.trace());
@@ -53,6 +55,7 @@ class RankRun {
       std::ranges::transform(slowest, times, slowest.begin(), std::ranges::max);
     }
     result.set_times(slowest);
+    result.host_time = std::ranges::max(team_.concatenate(std::vector{median(issuing)}));
     for (const auto& tallies : gather(std::vector{last.tallies})) result.add_tallies(tallies.front());
     note_naive_share(result);
     return result;

@@ -50,6 +50,7 @@ std::string to_line(const RunResult& result) {
             {"time_s", result.time.value()}, {"error", result.errors},
             {"tolerance", result.tolerance}, {"sampled_rows", result.sampled_rows},
             {"failures", result.failures},   {"notes", result.notes}};
+  json["host_s"] = result.host_time.value();
   for (const Seconds time : result.times) json["times_s"].push_back(time.value());
   for (const Pass pass : {Pass::forward, Pass::backward}) {
     const PassSummary& summary = result.summary(pass);
@@ -75,6 +76,7 @@ RunResult parse_run_result(const std::string& line) {
                      .errors = json.at("error"),
                      .sampled_rows = json.at("sampled_rows"),
                      .time = seconds(json.at("time_s")),
+                     .host_time = seconds(json.at("host_s")),
                      .notes = json.at("notes")};
     for (const Json& time : json.at("times_s")) result.times.push_back(seconds(time));
     for (const Pass pass : {Pass::forward, Pass::backward}) {

@@ -193,6 +193,10 @@ Report run_report(const Scenario& scenario, const std::vector<Program>& programs
     table.rows.back().back() +=
         fmt::format(" (the median of {} runs, from {} to {})", result.times.size(), to_text(fastest), to_text(slowest));
   }
+  if (ran_on.device != "cpu") {
+    report.json["host_s"] = result.host_time.value();
+    table.rows.push_back({"the host's calls", to_text(result.host_time)});
+  }
   std::optional<Simulation> simulation;
   std::optional<Seconds> predicted;
   if (ran_on.mismatch.empty()) {

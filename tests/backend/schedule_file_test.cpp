@@ -64,11 +64,13 @@ TEST_CASE("a result survives the trip from seqplan-gpu") {
   const WholeSchedule schedule = whole({"ring.degree=2"});
   RunResult sent = run_on_cpu(schedule.attention, schedule.programs, 0, 3);
   sent.add_error(Role::o, 0.5, 0, 0);
+  sent.host_time = Seconds(1e-4);
   const RunResult received = parse_run_result(to_line(sent));
   CHECK_FALSE(received.ok);
   CHECK(received.failures == sent.failures);
   CHECK(received.errors == sent.errors);
   CHECK(received.times == sent.times);
+  CHECK(received.host_time == Seconds(1e-4));
   CHECK(received.spans == sent.spans);
   CHECK(received.passes == sent.passes);
   CHECK_THROWS_WITH(parse_run_result(R"({"format":2})"), doctest::Contains("another version"));

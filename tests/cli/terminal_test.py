@@ -188,7 +188,7 @@ class Terminal(unittest.TestCase):
         good = json.loads(subprocess.check_output([SEQPLAN, "run", *one_rank, "--format=json"]))
         spans = [[[each["start_s"], each["start_s"] + each["time_s"]] for each in good["operations"]]]
         wrong = {"ok": False, "failures": ["o is wrong"], "error": {"o": 1}, "times_s": [1], "spans_s": spans}
-        variables = self.gpu_program(f"echo '{json.dumps(good | wrong | {'notes': []})}' >&3; exit 1")
+        variables = self.gpu_program(f"echo '{json.dumps(good | wrong | {'notes': [], 'host_s': 1})}' >&3; exit 1")
         page = self.inputs / "page.html"
         process = self.start(["run", *one_rank, "--device=cuda", "--trace", self.earlier, "--report", page], variables)
         self.assertEqual(process.wait(), 1)

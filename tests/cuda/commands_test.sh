@@ -181,6 +181,6 @@ chmod +x compute-sanitizer
 DOUBLE_GPUS=2 SEQPLAN_GPU=$double PATH=$work:/usr/bin:/bin ends_with 1 "$root/scripts/gpu-check" --programs "$build" \
   --sweep 1 "${scenario[@]:1}"
 cat gpu-check.txt >>log
-[[ $(sed -n '/^== summary/,$p' gpu-check.txt | grep -cE ' (passed|skipped) ') == 20 ]] || fail "not 20 stages passed"
+[[ $(sed -n '/^== summary/,$p' gpu-check.txt | grep -cE ' (passed|skipped) ') == 21 ]] || fail "not 21 stages passed"
 has "Device not supported" && has "^sanitizer +skipped" && has "^torch_kernels +skipped"
 has "^cudnn_window_ring +passed" && has "^speed +FAILED" && has "^timing_sweep +passed" && has "the work of 8 ranks and one call: .*target 85"

@@ -17,6 +17,7 @@ from seqplan.torch.measure._ranks import Ranks
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.append(str(ROOT / "scripts" / "gpu"))
 import torch_stages  # noqa: E402
+import torch_training  # noqa: E402
 
 
 def gpu_check(report, *flags):
@@ -68,6 +69,20 @@ def test_the_layouts_pass_unless_attention_is_wrong(size, scale, passes, monkeyp
             return [each.passed for each in comparisons]
 
     assert in_group(size, run)[0] == [passes] * (6 if size == 2 else 4)
+
+
+@pytest.mark.parametrize(("scale", "passes"), [(0.125, True), (0.15, False)])
+def test_the_training_passes_unless_attention_is_wrong(scale, passes, monkeypatch):
+    monkeypatch.setattr(torch_training, "DOCUMENTS", [[30, 5, 29], [64]])
+    attention = ContextParallel.attention
+
+    def run(_):
+        with mock.patch.object(dist, "init_process_group"):
+            ranks = Ranks(torch.device("cpu"), 300)
+        with mock.patch.object(ContextParallel, "attention", lambda *args: attention(*args[:4], scale=scale)):
+            return [each.passed for each in torch_training.gradients(ranks)]
+
+    assert in_group(4, run)[0] == [passes] * 2
 
 
 def test_one_rank_must_reach_95_percent_of_the_bare_kernel():
