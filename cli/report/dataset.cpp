@@ -119,17 +119,19 @@ std::string_view name_for_people(Balance balance) {
 
 Table steps_table(const Scenario& scenario, const Prediction& prediction) {
   const StepSpread& steps = prediction.steps.value();
-  return {.rows = {{"median step", to_text(steps.median),
-                    fmt::format("of {} sampled; their mean is good to {}", steps.times.size(),
-                                percent(steps.error / prediction.time()))},
-                   {"p95 step", to_text(steps.p95), ""},
-                   {"stragglers", to_text(prediction.time() * steps.straggler_share),
-                    fmt::format("{} of the mean step. {}", percent(steps.straggler_share), waiting_rule(scenario))},
-                   {"padding", to_text(prediction.time() * steps.padding_share), percent(steps.padding_share)},
-                   {"token budget", with_commas(token_budget(scenario)),
-                    fmt::format("for a rank, in each of a step's {:.3g} micro-batches", steps.micro_batches)}},
-          .right_aligned = {1},
-          .title = "Steps over the dataset"};
+  return {
+      .rows = {{"median step", to_text(steps.median),
+                steps.times.size() == 1 ? "of only one sampled step"
+                                        : fmt::format("of {} sampled; their mean is good to about {}",
+                                                      steps.times.size(), percent(steps.error / prediction.time()))},
+               {"p95 step", to_text(steps.p95), ""},
+               {"stragglers", to_text(prediction.time() * steps.straggler_share),
+                fmt::format("{} of the mean step. {}", percent(steps.straggler_share), waiting_rule(scenario))},
+               {"padding", to_text(prediction.time() * steps.padding_share), percent(steps.padding_share)},
+               {"token budget", with_commas(token_budget(scenario)),
+                fmt::format("for a rank, in each of a step's {:.3g} micro-batches", steps.micro_batches)}},
+      .right_aligned = {1},
+      .title = "Steps over the dataset"};
 }
 
 std::string balancing_sentence(const Plan& plan) {

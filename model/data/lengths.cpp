@@ -21,6 +21,14 @@ double cuts_up_to(Count most, Count length) {
   return real(length) * real(whole) * real(whole - 1) / 2 + real(whole) * real(most % length);
 }
 
+// The squares of the pieces of one document of each length from 1 to `most`.
+double squares_up_to(Count most, Count length) {
+  const auto sum_of_squares = [](Count last) { return real(last) * real(last + 1) * real(2 * last + 1) / 6; };
+  const Count whole = most / length;
+  return cuts_up_to(most, length) * real(length) * real(length) + real(whole) * sum_of_squares(length) +
+         sum_of_squares(most % length);
+}
+
 }  // namespace
 
 LengthDistribution::LengthDistribution(std::vector<Bin> bins) : bins_(std::move(bins)) {
@@ -85,6 +93,18 @@ double mean_piece(const LengthDistribution& lengths, Count length) {
                                                    : cuts_up_to(bin.most, length) - cuts_up_to(bin.least - 1, length));
   }
   return lengths.tokens() / pieces;
+}
+
+double mean_squared_piece(const LengthDistribution& lengths, Count length) {
+  double squares = 0;
+  for (const Bin& bin : lengths.bins()) {
+    const Count cuts = (bin.most - 1) / length;
+    const double rest = real(bin.most - cuts * length);
+    squares += documents_of_each_length(bin) *
+               (bin.least == bin.most ? real(cuts * length) * real(length) + rest * rest
+                                      : squares_up_to(bin.most, length) - squares_up_to(bin.least - 1, length));
+  }
+  return squares / lengths.tokens() * mean_piece(lengths, length);
 }
 
 }  // namespace seqplan

@@ -53,5 +53,6 @@ Cuts longer_than(const LengthDistribution& lengths, Count length);
 
 // Returns the mean length once each document is split into pieces of `length` and a rest.
 double mean_piece(const LengthDistribution& lengths, Count length);
+double mean_squared_piece(const LengthDistribution& lengths, Count length);
 
 }  // namespace seqplan

@@ -102,6 +102,18 @@ StepDocuments steps_of_equal_counts(const Data& data, const PackingRules& rules)
   return steps;
 }
 
+// Of a step, which a long run then meets about once.
+constexpr double chance_in_a_run = 1e-5;
+
+// Bennett's bound on the chance that a sum of independent terms is that far above its mean. No term is more than
+// `largest` above its own.
+double chance_of_excess(double excess, double variance, double largest) {
+  if (excess <= 0) return 1;
+  if (variance <= 0 || largest <= 0) return 0;
+  const double ratio = largest * excess / variance;
+  return std::exp(-variance / (largest * largest) * ((1 + ratio) * std::log1p(ratio) - ratio));
+}
+
 }  // namespace
 
 Count tokens_in(const Pack& pack) { return std::reduce(pack.documents.begin(), pack.documents.end()); }
@@ -131,6 +143,21 @@ StepDocuments sample_documents(const Data& data, const PackingRules& rules) {
   return steps;
 }
 
+std::vector<Count> heaviest_step(const Data& data, const PackingRules& rules) {
+  const LengthDistribution& lengths = *data.lengths;
+  const Count longest = std::min(lengths.longest(), rules.seq_len);
+  std::vector<Count> step = steps_of_equal_counts({data.lengths, 1, 0}, rules).front();
+  const double count = real(rules.step_documents);
+  const double mean = mean_piece(lengths, rules.seq_len);
+  const double variance = std::max(0.0, mean_squared_piece(lengths, rules.seq_len) - mean * mean);
+  double tokens = real(std::reduce(step.begin(), step.end()));
+  for (Count& length : step) {
+    if (chance_of_excess(tokens - count * mean, count * variance, real(longest) - mean) < chance_in_a_run) break;
+    tokens += real(longest - std::exchange(length, longest));
+  }
+  return step;
+}
+
 PackedStep pack_step(std::span<const Count> documents, const PackingRules& rules) {
   PackedStep step;
   if (rules.balance == Balance::dynamic_cp) {
@@ -144,13 +171,15 @@ PackedStep pack_step(std::span<const Count> documents, const PackingRules& rules
   return step;
 }
 
-std::vector<PackedStep> sample_steps(const Data& data, const PackingRules& rules) {
-  if (rules.packs_ahead()) return steps_packed_ahead(data, rules);
-  StepDocuments documents = sample_documents(data, rules);
+std::vector<PackedStep> pack_steps(StepDocuments documents, const PackingRules& rules) {
   std::vector<PackedStep> steps(documents.size());
   for_each_in_parallel(steps.size(),
                        [&](std::size_t step) { steps[step] = pack_step(std::exchange(documents[step], {}), rules); });
   return steps;
+}
+
+std::vector<PackedStep> sample_steps(const Data& data, const PackingRules& rules) {
+  return rules.packs_ahead() ? steps_packed_ahead(data, rules) : pack_steps(sample_documents(data, rules), rules);
 }
 
 }  // namespace seqplan

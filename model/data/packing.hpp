@@ -72,8 +72,13 @@ int sampled_steps(const Data& data, Count seq_len, int batch);
 // Returns each sampled step's documents in the order in which they arrive, with the long ones split.
 StepDocuments sample_documents(const Data& data, const PackingRules& rules);
 
+// Returns the documents of a step with as many tokens as a long run meets, where the batch counts documents. They do
+// not depend on the seed.
+std::vector<Count> heaviest_step(const Data& data, const PackingRules& rules);
+
 // Returns one step's packs, for rules that do not pack ahead. Each document must fit the budget of the largest group.
 PackedStep pack_step(std::span<const Count> documents, const PackingRules& rules);
+std::vector<PackedStep> pack_steps(StepDocuments documents, const PackingRules& rules);
 
 // Returns the packs of the steps of sample_documents(). They depend on nothing but the arguments.
 std::vector<PackedStep> sample_steps(const Data& data, const PackingRules& rules);

@@ -22,6 +22,8 @@ Count largest_group(const Layout& layout) {
   return layout.cp() * (has_dynamic_groups(layout) ? layout.parallel.dp : 1);
 }
 
+int micro_batch_multiple(const Layout& layout) { return layout.parallel.virtual_stages > 1 ? layout.parallel.pp : 1; }
+
 // Megatron's loader pads each document so that any group which may get it can cut it.
 bool loader_pads_documents(const Scenario& s) {
   return s.software.packing == Packing::in_order && s.workload.trains() && s.software.length_multiple > 0;
@@ -103,7 +105,7 @@ PackingRules packing_rules(const Scenario& scenario) {
                      .token_budget = token_budget(scenario),
                      .document_multiple = budgeted_multiple(scenario),
                      .layout_multiple = scenario.document_multiple(),
-                     .micro_batch_multiple = parallel.virtual_stages > 1 ? parallel.pp : 1};
+                     .micro_batch_multiple = micro_batch_multiple(scenario)};
   if (has_dynamic_groups(scenario))
     rules.layout_multiple = loader_pads_documents(scenario) ? Count{parallel.tp} * software.length_multiple : 2;
   if (!rules.packs_ahead()) {
@@ -124,8 +126,12 @@ Count longest_sample(const Scenario& scenario) {
 
 Count documents_in_batch(const Scenario& scenario) {
   if (!scenario.data.lengths) return scenario.workload.batch;
-  const double mean = documents_in_step(scenario.data, scenario.workload.seq_len, scenario.workload.batch);
-  return std::max<Count>(1, std::llround(mean / scenario.parallel.dp)) * scenario.parallel.dp;
+  return nearest_batch(documents_in_step(scenario.data, scenario.workload.seq_len, scenario.workload.batch),
+                       Count{scenario.parallel.dp} * micro_batch_multiple(scenario));
+}
+
+Count nearest_batch(double documents, Count multiple) {
+  return std::max<Count>(1, std::llround(documents / real(multiple))) * multiple;
 }
 
 std::vector<Conflict> data_conflicts(const Scenario& scenario) {

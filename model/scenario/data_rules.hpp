@@ -19,8 +19,11 @@ PackingRules packing_rules(const Scenario& scenario);
 // Returns the longest document that a framework is told to expect: a pack, or less where the budget holds less.
 Count longest_sample(const Scenario& scenario);
 
-// Returns the documents in a step for a framework that counts its batch in them: the mean, as a multiple of dp.
+// Returns the documents in a step for a framework that counts its batch in them: the mean, as a multiple of dp. For an
+// interleaved pipeline it is a multiple of dp x pp, or Megatron would stop at a step with too few for its
+// micro-batches.
 Count documents_in_batch(const Scenario& scenario);
+Count nearest_batch(double documents, Count multiple);
 
 // Return those of the job conflicts, and of the layout conflicts, that are about [data].
 std::vector<Conflict> data_conflicts(const Scenario& scenario);

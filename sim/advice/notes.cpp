@@ -158,15 +158,25 @@ void add_cost_notes(Notes& notes, const Scenario& scenario, const Provenance& pr
                           subjects.front().empty() ? "" : others));
 }
 
-void add_batch_note(Notes& notes, const Scenario& scenario) {
-  const Count documents = packing_rules(scenario).step_documents;
-  const Workload& workload = scenario.workload;
-  const double ratio = real(documents) / documents_in_step(scenario.data, workload.seq_len, workload.batch);
-  if (documents == 0 || std::abs(ratio - 1) < 0.02) return;
-  add(notes, Note::caveat(NoteKind::layout,
-                          "The framework's batch is a multiple of DP, here {}. So a mean step has {} {} tokens than "
-                          "batch x seq_len. Compare layouts by their tokens per second.",
-                          counted(documents, "document"), percent(std::abs(ratio - 1)), ratio > 1 ? "more" : "fewer"));
+void add_dataset_notes(Notes& notes, const Scenario& scenario) {
+  const PackingRules rules = packing_rules(scenario);
+  if (rules.packs_ahead() && rules.packing == Packing::concatenated) {
+    // It decides between frameworks, and is not their merit.
+    add(notes, {NoteKind::length, scenario.software.is_chosen ? Severity::caveat : Severity::detail,
+                fmt::format("{} cuts documents wherever a pack ends. So it has less attention to compute than a "
+                            "framework that keeps them whole.",
+                            scenario.software.preset)});
+  }
+  const double ratio = real(rules.step_documents) / documents_in_step(scenario.data, rules.seq_len, rules.batch);
+  if (rules.step_documents == 0 || std::abs(ratio - 1) < 0.02) return;
+  add(notes,
+      Note::caveat(
+          NoteKind::layout,
+          "The batch counts whole documents, and has {} with DP {}{}. So a mean step has {} {} tokens "
+          "than batch x seq_len. Compare layouts by their tokens per second.",
+          with_commas(rules.step_documents), rules.dp,
+          rules.micro_batch_multiple > 1 ? fmt::format(" and interleaved PP {}", rules.micro_batch_multiple) : "",
+          percent(std::abs(ratio - 1)), ratio > 1 ? "more" : "fewer"));
 }
 
 }  // namespace
@@ -226,7 +236,7 @@ Notes notes_on(const Scenario& scenario, const Provenance& provenance) {
     add(notes, Note::warning(NoteKind::input,
                              "mask.causal halves the attention's work here, but most denoisers have a full mask."));
   for (const Note& note : notes_on_framework(scenario)) add(notes, note);
-  if (scenario.data.lengths) add_batch_note(notes, scenario);
+  if (scenario.data.lengths) add_dataset_notes(notes, scenario);
   if (scenario.workload.is_step()) add_step_notes(notes, scenario);
   add_cost_notes(notes, scenario, provenance);
   return notes;

@@ -84,6 +84,7 @@ class Judge {
       return std::ranges::all_of(candidates_, [&](std::size_t axis) { return one.at[axis] == other.at[axis]; });
     Split split = Split::of(one.layout->scenario);
     split.micro_batch = other.layout->scenario.training.micro_batch;
+    split.token_budget = other.layout->scenario.batching.token_budget;
     return split == Split::of(other.layout->scenario) &&
            one.layout->scenario.software.preset == other.layout->scenario.software.preset;
   }

@@ -71,7 +71,7 @@ AttentionCache::Entry& AttentionCache::entry_of(const Scenario& layout) {
   SmallVector<Count, 24> key;
   const auto add = [&](auto... figures) { (key.push_back(static_cast<Count>(figures)), ...); };
   add(parallel.tp, ulysses.degree, ring.degree, layout.tiling.degree, parallel.dcp, layout.micro_batch(),
-      std::min(layout.replicas(), distinct_replicas), network.domain());
+      layout.batching.token_budget.value_or(0), std::min(layout.replicas(), distinct_replicas), network.domain());
   add(parallel.placement, parallel.dcp_merge, ring.layout, ring.exchange, layout.cuts_documents(),
       ring.inner.value_or(ring.degree), ring.heads_per_gather.value_or(0), ulysses.chunks, ulysses.merge_qkv,
       ulysses.exchange);

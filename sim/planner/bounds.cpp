@@ -99,9 +99,11 @@ Seconds Bounds::even_share(const Split& split) const {
 }
 
 double Bounds::least_bubble(const Split& split) const {
-  const double micro_batches = workload_.trains() ? real(workload_.batch) / split.dp / split.micro_batch : 1;
+  double micro_batches = workload_.trains() ? real(workload_.batch) / split.dp / split.micro_batch : 1;
   if (split.pp == 1) return 1;
   if (may_interleave_ && std::fmod(micro_batches, split.pp) == 0) return 1;
+  if (split.token_budget)
+    micro_batches *= real(workload_.seq_len) / real(*split.token_budget * split.ulysses * split.ring);
   // A stage starts once a micro-batch has been through those before it, and then runs them all. That takes least if
   // the stages' times fall by 1 / micro_batches from each to the next.
   return split.pp / micro_batches / (1 - std::pow(1 - 1 / std::max(1.0, micro_batches), split.pp));

@@ -38,6 +38,10 @@ class Bounds {
   [[nodiscard]] Seconds even_share(const Split& split) const;
   // How much longer than its stages' mean work the split's pipeline takes, at least.
   [[nodiscard]] double least_bubble(const Split& split) const;
+  // The times here are for batch x seq_len tokens. A mean step over a dataset has at least this share of them.
+  [[nodiscard]] double share_of_tokens(const Split& split) const {
+    return imbalance_ ? imbalance_->share_of_tokens(split, may_interleave_) : 1;
+  }
   // A rank's share of the pairs at the kernel's best rate. It holds for every option.
   [[nodiscard]] AttentionCosts pairs_at_best_rate(const Scenario& layout) const;
   // Of the last rank, which has the most causal work.

@@ -1,7 +1,6 @@
 #include "sim/planner/frameworks.hpp"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -92,12 +91,15 @@ Findings any_over_dataset(const std::vector<Scenario>& jobs, SizeRange size, Goa
 }
 
 // Jobs whose scores can be set against each other share a search. A dataset's estimates err differently for each way
-// to balance it, and each server is searched by itself.
+// to balance it and for loaders that pack ahead, and each server is searched by itself.
 std::vector<std::vector<Scenario>> searched_together(std::vector<Scenario> jobs) {
+  const auto way_to_pack = [](const Scenario& job) {
+    return std::pair(job.batching.balance, PackingRules{job.batching.balance, job.software.packing}.packs_ahead());
+  };
   std::vector<std::vector<Scenario>> groups;
   for (Scenario& job : jobs) {
     const auto group = std::ranges::find_if(groups, [&](const std::vector<Scenario>& others) {
-      return !job.workload.serves() && (!job.data.lengths || others.front().batching.balance == job.batching.balance);
+      return !job.workload.serves() && (!job.data.lengths || way_to_pack(others.front()) == way_to_pack(job));
     });
     (group == groups.end() ? groups.emplace_back() : *group).push_back(std::move(job));
   }
@@ -110,17 +112,9 @@ Findings search_group(const std::vector<Scenario>& jobs, SizeRange size, const G
   return search_sizes(jobs, size, goal, wanted);
 }
 
-// Each way to balance keeps some of the places.
-void shorten(Findings& found, const Goal& goal) {
-  std::map<std::optional<Balance>, Count> listed;
-  for (const Candidate& candidate : found.ranked) listed.try_emplace(candidate.balance);
-  for (const Candidate& candidate : std::exchange(found.ranked, {})) {
-    if (++listed[candidate.balance] <= ceil_div(goal.top, std::ssize(listed))) {
-      found.ranked.push_back(candidate);
-    } else {
-      found.rejected.push_back({candidate.split, Reason::outranked(goal)});
-    }
-  }
+void shorten(Findings& found, Count places, const Goal& goal) {
+  for (; std::ssize(found.ranked) > places; found.ranked.pop_back())
+    found.rejected.push_back({found.ranked.back().split, Reason::outranked(goal)});
 }
 
 void merge_findings(Findings& all, Findings more) {
@@ -144,13 +138,23 @@ void merge_findings(Findings& all, Findings more) {
 
 Findings search_frameworks(const Scenario& job, SizeRange size, const Goal& goal, Wanted wanted) {
   const std::vector<std::vector<Scenario>> groups = searched_together(searched_jobs(job));
-  Findings all = search_group(groups.front(), size, goal, wanted);
-  if (groups.size() == 1) return all;
-  for (std::size_t next = 1; next < groups.size() && (wanted != Wanted::any || all.ranked.empty()); ++next)
-    merge_findings(all, search_group(groups[next], size, goal, wanted));
+  std::vector<Findings> found;
+  Count with_layouts = 0;
+  for (const std::vector<Scenario>& group : groups) {
+    with_layouts += found.emplace_back(search_group(group, size, goal, wanted)).ranked.empty() ? 0 : 1;
+    if (wanted == Wanted::any && with_layouts > 0) break;
+  }
+  Findings& all = found.front();
+  if (groups.size() == 1) return std::move(all);
+  // Each way to pack keeps some of the places.
+  const Count places = ceil_div(goal.top, job.data.lengths ? std::max<Count>(1, with_layouts) : 1);
+  for (Findings& each : found) {
+    shorten(each, places, goal);
+    if (&each != &all) merge_findings(all, std::move(each));
+  }
+  if (!job.data.lengths) shorten(all, goal.top, goal);
   if (!all.ranked.empty()) all.nearest_miss.reset();
-  shorten(all, goal);
-  return all;
+  return std::move(all);
 }
 
 }  // namespace seqplan

@@ -46,9 +46,11 @@ struct Goal {
   int top = 10;
   bool exhaustive = false;  // whatever it takes to prove the best
 
-  [[nodiscard]] Score score(Seconds time, Count gpus, Bytes overflow = {}) const {
+  // A step over a dataset may have another `share` of batch x seq_len tokens than 1. The limit is on the step as it is,
+  // and the objective is for equal tokens.
+  [[nodiscard]] Score score(Seconds time, Count gpus, Bytes overflow = {}, double share = 1) const {
     return {std::max(Bytes(), overflow), std::max(Seconds(), time - max_time.value_or(time)),
-            time.value() * (objective == Objective::cost ? real(gpus) : 1)};
+            time.value() / share * (objective == Objective::cost ? real(gpus) : 1)};
   }
 };
 

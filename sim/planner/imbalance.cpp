@@ -71,6 +71,24 @@ double ratio_to_mean_pack(const Scenario& layout, const Scenario& mean, const st
 
 }  // namespace
 
+Imbalance::Imbalance(const Scenario& job) : mean_pack_(job) {
+  const Workload& workload = job.workload;
+  const PackingRules rules = packing_rules(on_one_gpu_each(job));
+  if (rules.step_documents > 0) counted_documents_ = documents_in_step(job.data, workload.seq_len, workload.batch);
+  if (!rules.packs_ahead()) return;
+  const std::vector<PackedStep> steps = sample_steps(fewer_steps(job), rules);
+  Count tokens = 0;
+  for (const PackedStep& step : steps) tokens += tokens_in(step);
+  filled_ = real(tokens) / real(std::ssize(steps)) / real(workload.seq_len * workload.batch);
+}
+
+double Imbalance::share_of_tokens(const Split& split, bool may_interleave) const {
+  if (counted_documents_ == 0) return filled_;
+  const Count plain = nearest_batch(counted_documents_, split.dp);
+  const Count interleaved = nearest_batch(counted_documents_, Count{split.dp} * split.pp);
+  return real(may_interleave ? std::min(plain, interleaved) : plain) / counted_documents_;
+}
+
 double Imbalance::of(const Scenario& layout) const {
   const Scenario simple = on_one_gpu_each(layout);
   const Count lockstep = ranks_in_lockstep(layout) * simple.cp() / layout.cp();

@@ -21,8 +21,9 @@ std::vector<LandscapeCell> landscape_around(const Scenario& job, const Planning&
   scenario.workload = layout.workload;
   scenario.batching = layout.batching;
   std::vector<Split> splits = splits_of(scenario, {1, scenario.cluster.gpus()}, false).all;
-  std::erase_if(splits,
-                [&](const Split& split) { return !is_beside(split) || split.micro_batch != centre.micro_batch; });
+  std::erase_if(splits, [&](const Split& split) {
+    return !is_beside(split) || split.micro_batch != centre.micro_batch || split.token_budget != centre.token_budget;
+  });
   if (splits.empty()) return {};
 
   const Findings found = search({{scenario, splits}}, {}, Wanted::each_split);

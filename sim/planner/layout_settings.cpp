@@ -68,6 +68,7 @@ Entries layout_settings(const Scenario& scenario) {
   if (scenario.workload.is_step()) add_step_settings(settings, scenario);
   if (scenario.workload.serves()) settings.push_back({"workload.batch", {Count{scenario.workload.batch}}});
   if (scenario.data.lengths) settings.push_back({"data.balance", {std::string(name_of(scenario.batching.balance))}});
+  if (const auto budget = scenario.batching.token_budget) settings.push_back({"data.token_budget", {*budget}});
   return settings;
 }
 

@@ -41,7 +41,7 @@ LayoutTree::LayoutTree(const Scenario& job, const std::vector<Split>& splits, co
   std::iota(by_shape_.begin(), by_shape_.end(), 0);
   const auto shape_of = [&](int index) {
     const Split& split = splits[index];
-    return std::tuple(split.gpus(), split.tp, split.dp, split.pp, split.micro_batch, split.usual);
+    return std::tuple(split.gpus(), split.tp, split.dp, split.pp, split.micro_batch, split.token_budget, split.usual);
   };
   if (groups_splits_) std::ranges::stable_sort(by_shape_, {}, shape_of);
   for (auto first = by_shape_.begin(); first != by_shape_.end();) {
@@ -57,7 +57,8 @@ std::vector<Node> LayoutTree::roots() const {
   nodes.reserve(shapes_.size());
   for (int shape = 0; shape < std::ssize(shapes_); ++shape) {
     const Split& split = splits_[shapes_[shape].splits.front()];
-    nodes.push_back({.bound = goal_.score(bounds_.even_share(split), split.gpus()), .shape = shape});
+    nodes.push_back({.shape = shape});
+    nodes.back().bound = score_of(nodes.back(), bounds_.even_share(split));
   }
   return nodes;
 }
@@ -126,7 +127,9 @@ Score LayoutTree::least_at_best(const Shape& shape, Bound bound) {
 }
 
 Score LayoutTree::score_of(const Node& node, Seconds time) const {
-  return goal_.score(time, splits_[shapes_[node.shape].splits.front()].gpus());
+  const Split& split = splits_[shapes_[node.shape].splits.front()];
+  const double share = bounds_.share_of_tokens(split);
+  return goal_.score(time * share, split.gpus(), {}, share);
 }
 
 void LayoutTree::choose_experts(Node node, Growth& growth) {

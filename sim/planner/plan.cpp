@@ -12,6 +12,7 @@
 #include "model/base/parallel.hpp"
 #include "model/base/text.hpp"
 #include "model/base/watcher.hpp"
+#include "model/scenario/data_rules.hpp"
 #include "model/scenario/load.hpp"
 #include "sim/advice/close_call.hpp"
 #include "sim/planner/frameworks.hpp"
@@ -131,7 +132,12 @@ void weigh_balancing(std::vector<Plan>& plans) {
   }
   Scenario other = best.scenario;
   other.batching.balance = is_in_order(best) ? Balance::balanced : Balance::arrival;
-  const DatasetTime timed = time_dataset(other, best.result.engine);
+  const PackingRules own = packing_rules(best.scenario);
+  const PackingRules rules = packing_rules(other);
+  // A loader that packs ahead may cut documents, so its own steps are balanced.
+  const std::vector<PackedStep> steps =
+      own.packs_ahead() ? pack_steps(sample_documents(other.data, own), rules) : sample_steps(other.data, rules);
+  const DatasetTime timed = time_steps(other, steps, best.result.engine);
   best.other_balance = {other.batching.balance, timed.mean.time, timed.spread.tokens / timed.mean.time.value(),
                         best.result.gpus};
 }
@@ -142,11 +148,9 @@ Score Planning::score_of(const Plan& plan) const {
   const Prediction& result = plan.result;
   if (result.serving)
     return serving_score(plan.scenario.serving, goal, *result.serving, result.gpus, result.memory.overflow());
-  Score score = goal.score(result.time(), result.gpus, result.memory.overflow());
-  // A step of packs that are not full does less.
-  if (result.steps)
-    score.value *= real(plan.scenario.workload.seq_len * plan.scenario.workload.batch) / result.steps->tokens;
-  return score;
+  const Workload& workload = plan.scenario.workload;
+  return goal.score(result.time(), result.gpus, result.memory.overflow(),
+                    result.steps ? result.steps->tokens / real(workload.seq_len * workload.batch) : 1);
 }
 
 bool Planning::is_close_call(std::size_t index) const {

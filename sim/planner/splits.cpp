@@ -5,6 +5,8 @@
 #include <functional>
 #include <map>
 
+#include "model/data/lengths.hpp"
+#include "model/scenario/data_rules.hpp"
 #include "model/scenario/keys.hpp"
 #include "model/scenario/rules.hpp"
 
@@ -33,7 +35,7 @@ class SplitList {
     const int most_pp = workload.is_step() && framework.supports("pp") ? std::min(model.layers, most_stages) : 1;
     const bool guided = workload.kind == WorkloadKind::diffusion && workload.guidance && framework.supports("cfg");
 
-    list_ = {Split{}};
+    list_ = {Split{.token_budget = scenario_.batching.token_budget}};
     multiply("parallel.tp", &Split::tp, parallel.tp, [&](const Split&, Count left) {
       return degrees(
           std::min<Count>(most_tp, left), [&](int tp) { return heads_divide(model.heads, model.kv_heads, tp); }, any);
@@ -53,6 +55,7 @@ class SplitList {
     std::erase_if(list_, [&](const Split& split) { return split.gpus() < size_.least || split.gpus() > size_.most; });
     multiply("training.micro_batch", &Split::micro_batch, scenario_.training.micro_batch,
              [&](const Split& split, Count) { return micro_batches(split); });
+    add_token_budgets();
     multiply("parallel.dcp", &Split::dcp, parallel.dcp, [&](const Split& split, Count) {
       const bool splits_cache =
           workload.has_kv_cache() && framework.supports("dcp") && split.ulysses * split.ring * split.tiling == 1;
@@ -95,6 +98,28 @@ class SplitList {
     Degrees found;
     for (const int size : divisors(each)) found.push_back({size, is_power_of_two(size) || size == each});
     return found;
+  }
+
+  // Packs of half, a quarter and so on of seq_len, while the longest document fits, and of those powers of two times
+  // seq_len that are no micro-batch because they do not divide a replica's batch.
+  void add_token_budgets() {
+    constexpr Count least_budget = 2048;  // below which GEMMs are slow
+    const Workload& workload = scenario_.workload;
+    if (!scenario_.data.lengths || !workload.trains() || scenario_.batching.token_budget ||
+        is_pinned(scenario_, "training.micro_batch") || !scenario_.software.framework->supports("token-budget") ||
+        packing_rules(scenario_).packs_ahead())
+      return;
+    for (const Split& split : std::vector(list_)) {
+      if (split.micro_batch > 1) continue;
+      const Count cp = Count{split.ulysses} * split.ring * split.tiling;
+      const auto add = [&](Count tokens) { list_.emplace_back(split).token_budget = ceil_div(tokens, cp); };
+      const Count least = std::max(scenario_.data.lengths->longest(), least_budget * cp);
+      for (Count tokens = workload.seq_len / 2; tokens >= least; tokens /= 2) add(tokens);
+      const Count each = workload.batch / split.dp;
+      for (Count packs = 2; packs < each; packs *= 2) {
+        if (each % packs != 0) add(packs * workload.seq_len);
+      }
+    }
   }
 
   Degrees ring_degrees(Count left) {
@@ -182,9 +207,17 @@ class SplitList {
 
 Split Split::of(const Layout& layout) {
   const Parallel& parallel = layout.parallel;
-  return {parallel.tp,           parallel.pp,        parallel.dp,          parallel.cfg,
-          layout.ulysses.degree, layout.ring.degree, layout.tiling.degree, layout.training.micro_batch,
-          parallel.dcp};
+  return {parallel.tp,
+          parallel.pp,
+          parallel.dp,
+          parallel.cfg,
+          layout.ulysses.degree,
+          layout.ring.degree,
+          layout.tiling.degree,
+          layout.training.micro_batch,
+          parallel.dcp,
+          true,
+          layout.batching.token_budget};
 }
 
 void Split::apply_to(Layout& layout) const {
@@ -197,6 +230,7 @@ void Split::apply_to(Layout& layout) const {
   layout.tiling.degree = tiling;
   layout.training.micro_batch = micro_batch;
   layout.parallel.dcp = dcp;
+  layout.batching.token_budget = token_budget;
 }
 
 Splits splits_of(const Scenario& scenario, SizeRange size, bool with_unusual) {

@@ -1,6 +1,7 @@
 // The ways to deal a job out over GPUs: every value of each degree that the scenario does not pin.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct Split {
   int dcp = 1;
   // One that people would try: its parts are even, or it takes all the GPUs that the other degrees leave.
   bool usual = true;
+  std::optional<Count> token_budget;  // of a dataset, in place of the micro-batch
 
   static Split of(const Layout& layout);
   void apply_to(Layout& layout) const;

@@ -9,11 +9,11 @@
 #include <optional>
 #include <ranges>
 
-#include "model/data/dynamic_groups.hpp"
 #include "model/data/lengths.hpp"
 #include "model/scenario/data_rules.hpp"
 #include "sim/step/estimate.hpp"
 #include "sim/step/stragglers.hpp"
+#include "sim/step/worst_memory.hpp"
 
 namespace seqplan {
 namespace {
@@ -191,6 +191,11 @@ Flops unsampled_flops(const Scenario& scenario, const std::vector<PackedStep>& p
     for (const Count length : pack.documents) seen = std::max(seen, length);
   }
   const LengthDistribution& lengths = *scenario.data.lengths;
+  // A loader may have cut the longest. Lengths that the sample should have three times over are taken to be in it.
+  const double longer = 3 * lengths.tokens() / (tokens * real(std::ssize(packed)));
+  if (scenario.software.packing == Packing::concatenated && longer < real(lengths.documents()))
+    seen =
+        std::max(seen, lengths.length_at(std::min(real(lengths.documents()) - longer, real(lengths.documents() - 1))));
   Flops sum;
   for (const auto& [least, most, count] : lengths.bins()) {
     if (std::min(most, scenario.workload.seq_len) <= seen) continue;
@@ -201,72 +206,6 @@ Flops unsampled_flops(const Scenario& scenario, const std::vector<PackedStep>& p
     sum += scale.attention_flops({{piece}}) * (documents * real(length) / real(piece));
   }
   return sum * (tokens / lengths.tokens());
-}
-
-// A run has far more steps than the sample. It meets the longest document, and steps that only just fit their
-// micro-batches, so this pack has that document and as many of the sampled ones as the budget takes.
-Pack fullest_in_a_run(const Scenario& scenario, const PackingRules& rules, const PackSample& sample) {
-  const LengthDistribution& lengths = *scenario.data.lengths;
-  const Count longest = std::min(lengths.longest(), rules.seq_len);
-  Pack pack{{round_up(longest, rules.document_multiple)}, rules.cp};
-  Count multiple = rules.document_multiple;
-  if (rules.balance == Balance::dynamic_cp) {
-    for (const int ranks : dynamic_group_sizes(rules)) {
-      pack.ranks = ranks;
-      if (fits_on(pack, ranks, rules)) break;
-    }
-    if (pack.ranks > 1) multiple = std::lcm(multiple, Count{2} * pack.ranks);
-  }
-  // However large the budget, a replica has only its share of a step. That is so many documents, which may all be
-  // long, or so many tokens, with the longest in place of another document.
-  const Count shortest = std::min(longest, lengths.bins().front().least);
-  const Count share = rules.step_documents > 0 ? rules.step_documents / rules.dp * round_up(longest, multiple)
-                                               : rules.seq_len * rules.batch / rules.dp + longest - shortest;
-  Count room = std::min(rules.token_budget * pack.ranks, share) - round_up(longest, multiple);
-  for (const SampledPack& other : sample.steps | std::views::join | std::views::join) {
-    if (room < round_up(shortest, multiple)) break;
-    for (const Count length : other.pack->documents) {
-      const Count padded = round_up(length, multiple);
-      if (padded > room) continue;
-      pack.documents.push_back(padded);
-      room -= padded;
-    }
-  }
-  return pack;
-}
-
-// Attention's buffers may grow with the group, so the largest group's fullest pack counts as well as the fullest of
-// all.
-Memory memory_with(const Scenario& scenario, const PackSample& sample, PackScale& scale) {
-  const auto tokens = [](const SampledPack& each) { return each.work.tokens; };
-  const auto width = [](const SampledPack& each) {
-    return std::pair(each.pack->documents.empty() ? 0 : each.work.ranks, each.work.tokens);
-  };
-  auto packs = sample.steps | std::views::join | std::views::join;
-  SampledPack fullest = std::ranges::max(packs, {}, tokens);
-  SampledPack widest = std::ranges::max(packs, {}, width);
-  Pack rare;
-  // A loader that packs ahead fills every pack as far as it can.
-  const PackingRules rules = packing_rules(scenario);
-  if (!rules.packs_ahead()) {
-    rare = fullest_in_a_run(scenario, rules, sample);
-    const SampledPack unsampled{&rare, scale.work_of(rare)};
-    fullest = std::ranges::max(fullest, unsampled, {}, tokens);
-    widest = std::ranges::max(widest, unsampled, {}, width);
-  }
-  auto in_flight = static_cast<int>(std::ranges::max_element(sample.steps, {}, &SampledStep::size)->size());
-  // A run also meets steps whose documents take more micro-batches than any sampled step's.
-  const LengthDistribution& lengths = *scenario.data.lengths;
-  if (rules.step_documents > Count{in_flight} * rules.dp && lengths.bins().front().least < lengths.longest())
-    in_flight += rules.micro_batch_multiple;
-  const auto memory_at = [&](const SampledPack& largest) {
-    Scenario worst = with_pack(scenario, *largest.pack);
-    if (worst.workload.trains()) worst.workload.batch *= in_flight;
-    return memory_of(worst);
-  };
-  const Memory memory = memory_at(fullest);
-  return widest.work.ranks == fullest.work.ranks ? memory
-                                                 : std::ranges::max(memory, memory_at(widest), {}, &Memory::peak);
 }
 
 }  // namespace
@@ -328,7 +267,7 @@ DatasetTime time_steps(const Scenario& scenario, const std::vector<PackedStep>& 
   spread.shown =
       evenly_picked(ranks_in(steps, middle, scenario.batching.balance == Balance::dynamic_cp ? 1 : scenario.cp()));
 
-  DatasetTime result{std::move(mean), std::move(spread), memory_with(scenario, sample, scale),
+  DatasetTime result{std::move(mean), std::move(spread), worst_memory(scenario, sample, scale),
                      timed.front().attention().passes};
   for (TimedPack& pack : timed) {
     result.curves_used.merge(CurvesUsed(pack.attention().curves_used));
@@ -340,7 +279,7 @@ DatasetTime time_steps(const Scenario& scenario, const std::vector<PackedStep>& 
 Memory dataset_memory(const Scenario& scenario) {
   const std::vector<PackedStep> packed = sample_steps(scenario.data, packing_rules(scenario));
   PackScale scale(scenario);
-  return memory_with(scenario, sample_of(packed, scale, 1), scale);
+  return worst_memory(scenario, sample_of(packed, scale, 1), scale);
 }
 
 Scenario representative_pack(const Scenario& scenario) {

@@ -138,6 +138,25 @@ TEST_CASE("the tokens of a batch of documents vary as a sum of independent lengt
   CHECK(squares / 4000 == about(25 * 900, 0.07));
 }
 
+TEST_CASE("the pieces' mean square counts whole packs and rests") {
+  // 23 is 10, 10 and 3, and 20 is 10 and 10.
+  CHECK(mean_squared_piece(LengthDistribution::of({23, 20, 5}), 10) == about((4 * 100 + 9 + 25) / 6.0));
+  // 9 to 12 are 9, 10, 10 and 1, and 10 and 2.
+  CHECK(mean_squared_piece(LengthDistribution({{9, 12, 4}}), 10) == about((81 + 3 * 100 + 1 + 4) / 6.0));
+}
+
+TEST_CASE("the heaviest step has as many long documents as one step in 100,000") {
+  const auto long_documents = [](int seed) {
+    const Data data = dataset_of({1, 1, 1, 1, 1, 1, 1, 1, 1, 101}, 4, seed);
+    return std::ranges::count(heaviest_step(data, {.seq_len = 1100, .step_documents = 100}), 101);
+  };
+  // Of 100 draws with a chance of 0.1, 25 or more come with a chance of 1.3e-5, and 29 or more with one of 9.4e-8.
+  CHECK(long_documents(0) >= 25);
+  CHECK(long_documents(0) < 29);
+  CHECK(long_documents(1) == long_documents(0));
+  CHECK(heaviest_step(dataset_of({7}, 4), {.seq_len = 21, .step_documents = 3}) == Lengths{7, 7, 7});
+}
+
 Data random_dataset() {
   Lengths lengths(between(1, 12));
   for (Count& length : lengths) length = between(1, one_in(3) ? 700 : 40);
@@ -250,6 +269,8 @@ TEST_CASE("the sampled steps have the launch's batch, where the framework counts
   CHECK(counted_batch({}) == 262);
   CHECK(counted_batch({"data.balance=dynamic-cp", "software.preset=megatron-bridge"}) == 262);
   CHECK(counted_batch({"software.preset=verl", "ring.degree=1", "parallel.dp=8"}) == 264);
+  // Then every step has documents enough for a whole number of rounds of the pipeline.
+  CHECK(counted_batch({"parallel.pp=4", "parallel.virtual_stages=2", "cluster.nodes=2"}) == 264);
   CHECK(counted_batch({"software.packing=concatenated"}) == 0);
   CHECK(counted_batch({"software.preset=seqplan"}) == 0);
   CHECK(counted_batch({"workload.kind=attention"}) == 0);

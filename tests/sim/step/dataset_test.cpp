@@ -1,38 +1,20 @@
-// Steps over a dataset: who waits for whom, what the sample says, and what `plan` makes of it.
+// Steps over a dataset: who waits for whom, and what the sample says.
 #include "sim/step/dataset.hpp"
 
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
-#include <optional>
 #include <string>
 
-#include "model/scenario/load.hpp"
-#include "sim/planner/extremes.hpp"
+#include "sim/predict.hpp"
 #include "sim/step/estimate.hpp"
 #include "sim/step/stragglers.hpp"
 #include "tests/support/matchers.hpp"
-#include "tests/support/scenarios.hpp"
+#include "tests/support/packed_job.hpp"
 
 namespace seqplan::test {
 namespace {
-
-// Llama 8B's shape, with fewer layers.
-Settings packed_job(const Settings& more) {
-  return llama_64k() +
-         Settings{"model.layers=4",         "model.hidden=4096", "model.ffn=14336",        "model.vocab=32000",
-                  "workload.kind=training", "workload.batch=8",  "software.preset=seqplan"} +
-         more;
-}
-
-// One document in 21 fills a pack.
-std::string long_tail() {
-  std::string lengths = "data.lengths=[65536";
-  for (int index = 1; index <= 20; ++index) lengths += fmt::format(", {}", 397 * index);
-  return lengths + "]";
-}
 
 Prediction over_long_tail(const Settings& more) {
   return predict(scenario_with(packed_job(Settings{long_tail(), "ring.degree=2", "parallel.dp=4"} + more)),
@@ -170,8 +152,8 @@ TEST_CASE("a note says where a whole number of documents misses the batch's toke
     return fmt::to_string(fmt::join(texts_of(predict(scenario_with(job), Engine::analytical).notes), " "));
   };
   // Eight packs hold 10.67 documents of 48k.
-  CHECK(notes("data.lengths=[49152]") == Mentions{"here 8 documents. So a mean step has 25.0% fewer tokens"});
-  CHECK(notes("data.lengths=[8192]") != Mentions{"framework's batch"});
+  CHECK(notes("data.lengths=[49152]") == Mentions{"has 8 with DP 8. So a mean step has 25.0% fewer tokens"});
+  CHECK(notes("data.lengths=[8192]") != Mentions{"whole documents"});
 }
 
 TEST_CASE("padding each document costs its share of the tokens") {
@@ -206,6 +188,24 @@ TEST_CASE("the memory is that of a full budget, though no sampled pack fills it"
   CHECK(peak({"data.lengths=[40000]", "data.steps=2"}) == about(peak({"workload.seq_len=40000"})));
 }
 
+TEST_CASE("a pipeline's memory is that of a step which no small sample has") {
+  const auto peak = [](const Settings& more) {
+    return memory_of(scenario_with(packed_job(Settings{"data.lengths=[[1024, 127], 65536]", "workload.batch=1",
+                                                       "software.preset=megatron", "parallel.pp=4"} +
+                                              more)))
+        .peak;
+  };
+  // A step of 43 documents has three long ones once in 215, and then four micro-batches.
+  CHECK(peak({"data.steps=2"}) >= peak({"data.steps=2000"}));
+  CHECK(peak({"data.steps=2"}) == peak({"data.steps=2", "data.seed=1"}));
+}
+
+TEST_CASE("the sampling error is small where a loader has only cut the longest documents") {
+  const DatasetTime timed = time_dataset(
+      scenario_with(packed_job({long_tail(), "software.packing=concatenated", "parallel.dp=8"})), Engine::analytical);
+  CHECK(timed.spread.error < timed.mean.time * 0.05);
+}
+
 TEST_CASE("the sampling error covers documents that are too rare for the sample") {
   const auto over = [](const std::string& lengths) {
     return time_dataset(scenario_with(packed_job({lengths, "workload.batch=1", "data.steps=2"})), Engine::analytical);
@@ -225,61 +225,6 @@ TEST_CASE("a pinned token budget cannot change the tokens of a step") {
   };
   CHECK_THROWS_WITH(with_budget("data.token_budget=100000"), doctest::Contains("divides 262,144"));
   CHECK(time_dataset(with_budget("data.token_budget=131072"), Engine::analytical).spread.tokens == about(8 * 65536));
-}
-
-TEST_CASE("the mean pack has the dataset's documents and pairs") {
-  // A pack of 12 holds two of 1 and one of 10 on average, and then the short ones are equal as it is.
-  const Scenario job = scenario_with({"data.lengths=[1, 1, 10]", "workload.seq_len=12"});
-  CHECK(MeanPack(job).in(job).mask.documents == std::vector<Count>{10, 1, 1});
-  const Scenario two = scenario_with({"data.lengths=[1, 1, 10]", "workload.seq_len=12", "data.token_budget=24"});
-  CHECK(MeanPack(two).in(two).mask.documents == std::vector<Count>{10, 10, 1, 1, 1, 1});
-}
-
-TEST_CASE("a plan over a dataset is within 3% of a brute force, and says what balancing saves") {
-  const Settings job = packed_job({long_tail(), "data.steps=16", "parallel.pp=1", "parallel.tp=1", "parallel.zero=1",
-                                   "training.recompute=none", "ulysses.degree=1", "ring.exchange=p2p"});
-  double best = std::numeric_limits<double>::infinity();
-  for (const int ring : {1, 2, 4, 8}) {
-    // seqplan.torch runs one size of group, so plan does not choose dynamic CP for it.
-    for (const char* balance : {"arrival", "balanced"}) {
-      for (int micro_batch = 1; micro_batch <= ring; micro_batch *= 2) {
-        const auto [time, memory, bubble] = estimate(
-            scenario_with(job + Settings{fmt::format("ring.degree={}", ring), fmt::format("parallel.dp={}", 8 / ring),
-                                         fmt::format("data.balance={}", balance),
-                                         fmt::format("training.micro_batch={}", micro_batch)}));
-        if (memory.leaves_reserve()) best = std::min(best, time.value());
-      }
-    }
-  }
-  const Planning planning = plan(open_scenario_with(job), Goal{}, std::nullopt);
-  const Plan& first = planning.plans.at(0);
-  CHECK(first.result.time().value() < best * 1.03);
-  CHECK_FALSE(planning.exhaustive);
-  CHECK(first.other_balance.has_value());
-
-  Scenario again = open_scenario_with(job);
-  assign(again, first.settings);
-  CHECK(predict(again, first.result.engine).time() == first.result.time());
-}
-
-TEST_CASE("balancing is weighed within the best plan's framework") {
-  Settings job = packed_job(
-      {long_tail(), "data.steps=4", "ulysses.degree=1", "ring.degree=1", "parallel.dp=8", "model.preset=llama-3.1-8b"});
-  std::erase(job, "software.preset=seqplan");
-  const Planning planning = plan(open_scenario_with(job), Goal{}, std::nullopt);
-  const Plan& first = planning.plans.at(0);
-  for (const Plan& each : planning.plans) {
-    if (each.scenario.software.preset != first.scenario.software.preset)
-      CHECK(each.result.time() != first.other_balance.value().time);
-  }
-}
-
-TEST_CASE("the fewest GPUs for a dataset meet the time limit over the sampled steps") {
-  const Scenario job = open_scenario_with(packed_job({long_tail(), "data.steps=8", "software.preset=megatron"}));
-  const Seconds limit = plan(job, Goal{}, std::nullopt).first().result.time() * 1.5;
-  const Planning fewest = plan_fewest_gpus(job, {.max_time = limit}, {});
-  CHECK(fewest.plans.at(0).result.time() <= limit);
-  CHECK(fewest.plans.at(0).result.gpus <= 8);
 }
 
 }  // namespace

@@ -1,0 +1,105 @@
+#include <doctest/doctest.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+#include "model/scenario/data_rules.hpp"
+#include "model/scenario/load.hpp"
+#include "sim/planner/extremes.hpp"
+#include "sim/step/estimate.hpp"
+#include "sim/step/pack_work.hpp"
+#include "tests/support/packed_job.hpp"
+
+namespace seqplan::test {
+namespace {
+
+TEST_CASE("the mean pack has the dataset's documents and pairs") {
+  // A pack of 12 holds two of 1 and one of 10 on average, and then the short ones are equal as it is.
+  const Scenario job = scenario_with({"data.lengths=[1, 1, 10]", "workload.seq_len=12"});
+  CHECK(MeanPack(job).in(job).mask.documents == std::vector<Count>{10, 1, 1});
+  const Scenario two = scenario_with({"data.lengths=[1, 1, 10]", "workload.seq_len=12", "data.token_budget=24"});
+  CHECK(MeanPack(two).in(two).mask.documents == std::vector<Count>{10, 10, 1, 1, 1, 1});
+}
+
+TEST_CASE("a plan over a dataset is within 3% of a brute force, and says what balancing saves") {
+  const Settings job = packed_job({long_tail(), "data.steps=16", "parallel.pp=1", "parallel.tp=1", "parallel.zero=1",
+                                   "training.recompute=none", "ulysses.degree=1", "ring.exchange=p2p"});
+  double best = std::numeric_limits<double>::infinity();
+  for (const int ring : {1, 2, 4, 8}) {
+    // seqplan.torch runs one size of group, so plan does not choose dynamic CP for it.
+    for (const char* balance : {"arrival", "balanced"}) {
+      for (int micro_batch = 1; micro_batch <= ring; micro_batch *= 2) {
+        const auto [time, memory, bubble] = estimate(
+            scenario_with(job + Settings{fmt::format("ring.degree={}", ring), fmt::format("parallel.dp={}", 8 / ring),
+                                         fmt::format("data.balance={}", balance),
+                                         fmt::format("training.micro_batch={}", micro_batch)}));
+        if (memory.leaves_reserve()) best = std::min(best, time.value());
+      }
+    }
+  }
+  const Planning planning = plan(open_scenario_with(job), Goal{}, std::nullopt);
+  const Plan& first = planning.plans.at(0);
+  CHECK(first.result.time().value() < best * 1.03);
+  CHECK_FALSE(planning.exhaustive);
+  CHECK(first.other_balance.has_value());
+
+  Scenario again = open_scenario_with(job);
+  assign(again, first.settings);
+  CHECK(predict(again, first.result.engine).time() == first.result.time());
+}
+
+TEST_CASE("balancing is weighed within the best plan's framework") {
+  Settings job = packed_job(
+      {long_tail(), "data.steps=4", "ulysses.degree=1", "ring.degree=1", "parallel.dp=8", "model.preset=llama-3.1-8b"});
+  std::erase(job, "software.preset=seqplan");
+  const Planning planning = plan(open_scenario_with(job), Goal{}, std::nullopt);
+  const Plan& first = planning.plans.at(0);
+  for (const Plan& each : planning.plans) {
+    if (each.scenario.software.preset != first.scenario.software.preset)
+      CHECK(each.result.time() != first.other_balance.value().time);
+  }
+}
+
+TEST_CASE("the fewest GPUs for a dataset meet the time limit over the sampled steps") {
+  const Scenario job = open_scenario_with(packed_job({long_tail(), "data.steps=8", "software.preset=megatron"}));
+  const Seconds limit = plan(job, Goal{}, std::nullopt).first().result.time() * 1.5;
+  const Planning fewest = plan_fewest_gpus(job, {.max_time = limit}, {});
+  CHECK(fewest.plans.at(0).result.time() <= limit);
+  CHECK(fewest.plans.at(0).result.gpus <= 8);
+}
+
+TEST_CASE("a time limit is on the step as it is, which may have fewer tokens than the batch") {
+  // Eight documents of 48k are a quarter short of eight packs, whether they are counted or each fills a pack.
+  for (const Settings& loader : {Settings{"software.preset=megatron"}, {"software.packing=next-fit"}}) {
+    CAPTURE(loader.front());
+    const Scenario job = open_scenario_with(
+        packed_job(loader + Settings{"data.lengths=[49152]", "data.steps=2", "parallel.dp=8", "data.balance=arrival"}));
+    const Seconds best = plan(job, Goal{}, std::nullopt).first().result.time();
+    CHECK(plan(job, {.max_time = best * 1.1}, std::nullopt).plans.size() == 1);
+    CHECK(plan_fewest_gpus(job, {.max_time = best * 1.1}, {}).plans.at(0).result.gpus == 8);
+  }
+}
+
+TEST_CASE("the token budget may be a part of a pack, where the documents are short") {
+  // A pack of 512k tokens would not fit a GPU without recomputation.
+  const Settings job = packed_job({"data.lengths=[1000, 4096]", "data.steps=2", "workload.seq_len=512k",
+                                   "software.preset=megatron", "parallel.dp=8", "training.recompute=none"});
+  const Plan best = plan(open_scenario_with(job), Goal{}, std::nullopt).plans.at(0);
+  CHECK(token_budget(best.scenario) <= Count{128} * 1024);
+  Scenario again = open_scenario_with(job);
+  assign(again, best.settings);
+  CHECK(predict(again, best.result.engine).time() == best.result.time());
+}
+
+TEST_CASE("balancing is weighed on the documents as the loader has cut them") {
+  const Settings job =
+      packed_job({long_tail(), "workload.batch=32", "data.steps=8", "software.preset=torchtitan", "parallel.dp=8"});
+  const Plan best = plan(open_scenario_with(job), Goal{}, std::nullopt).plans.at(0);
+  REQUIRE(best.result.steps.value().straggler_share > 0.1);
+  CHECK(best.other_balance.value().time < best.result.time());
+}
+
+}  // namespace
+}  // namespace seqplan::test
