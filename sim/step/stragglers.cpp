@@ -116,9 +116,10 @@ Seconds UnevenSteps::run_evenly(const SampledStep& step) {
 
 Seconds UnevenSteps::time_of(const SampledPack& pack, Place place) {
   Seconds sum;
-  for (const std::size_t kind : virtual_stages) {
+  for (std::size_t kind = 0; kind < kinds.size(); ++kind) {
+    const double stages = real(std::ranges::count(virtual_stages, kind));
     for (const Pass pass : {Pass::forward, Pass::backward})
-      sum += slowest_in_each_layer(kinds[kind].window(pass, place), sample, {&pack, 1}).length;
+      sum += slowest_in_each_layer(kinds[kind].window(pass, place), sample, {&pack, 1}).length * stages;
   }
   return sum / empty.stages;
 }
