@@ -113,6 +113,8 @@ std::optional<Extreme> longest_sequence(const Scenario& job, const Goal& goal) {
   // The picture's size would no longer be that of the tokens.
   Scenario by_length = job;
   by_length.workload.resolution.reset();
+  // A whole pack has to fit. With a token budget below it, any length would.
+  if (job.data.lengths) by_length.given.try_emplace("training.micro_batch", set_origin);
   std::optional<Extreme> longest;
   Count fits = 0;  // in steps
   std::optional<Count> too_long;

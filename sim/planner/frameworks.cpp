@@ -19,8 +19,11 @@ constexpr Count most_gpus_for_unusual_splits = 64;
 constexpr Count most_gpus_for_a_proof = 1024;
 
 // The jobs differ only in their frameworks.
-Findings search_sizes(const std::vector<Scenario>& jobs, SizeRange size, const Goal& goal, Wanted wanted) {
+Findings search_sizes(const std::vector<Scenario>& jobs, SizeRange size, Goal goal, Wanted wanted) {
   const Scenario& first = jobs.front();
+  // A dataset's estimate may be a little high, so layouts that seem to be just late are timed in full too.
+  constexpr double estimate_error = 0.05;
+  if (first.data.lengths && goal.max_time) *goal.max_time = *goal.max_time * (1 + estimate_error);
   const Count most_for_unusual = first.data.lengths ? first.cluster.gpus_per_node : most_gpus_for_unusual_splits;
   const bool with_unusual = size.most <= (goal.exhaustive ? most_gpus_for_a_proof : most_for_unusual);
   std::vector<SearchSpace> spaces;

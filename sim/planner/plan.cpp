@@ -197,8 +197,13 @@ void rank_again(Planning& planning, Engine engine) {
 Planning plan(const Scenario& scenario, const Goal& goal, std::optional<Engine> engine) {
   Goal longer = goal;
   longer.top = std::max(goal.top, usual_top);
-  return ranked(scenario, search_frameworks(scenario, {1, scenario.cluster.gpus()}, longer, Wanted::list), goal,
-                engine);
+  const SizeRange size{1, scenario.cluster.gpus()};
+  Findings found = search_frameworks(scenario, size, longer, Wanted::list);
+  // A dataset's estimates cannot tell which of the late layouts is the fastest.
+  if (scenario.data.lengths && found.ranked.empty() && found.nearest_miss &&
+      found.nearest_miss->score.overflow == Bytes())
+    found.ranked = search_frameworks(scenario, size, {}, Wanted::list).ranked;
+  return ranked(scenario, found, goal, engine);
 }
 
 Planning plan(const Scenario& scenario, std::optional<Engine> engine, int top) {

@@ -77,7 +77,7 @@ TEST_CASE("a time limit is on the step as it is, which may have fewer tokens tha
     const Scenario job = open_scenario_with(
         packed_job(loader + Settings{"data.lengths=[49152]", "data.steps=2", "parallel.dp=8", "data.balance=arrival"}));
     const Seconds best = plan(job, Goal{}, std::nullopt).first().result.time();
-    CHECK(plan(job, {.max_time = best * 1.1}, std::nullopt).plans.size() == 1);
+    CHECK_FALSE(plan(job, {.max_time = best * 1.1}, std::nullopt).plans.empty());
     CHECK(plan_fewest_gpus(job, {.max_time = best * 1.1}, {}).plans.at(0).result.gpus == 8);
   }
 }
@@ -91,6 +91,23 @@ TEST_CASE("the token budget may be a part of a pack, where the documents are sho
   Scenario again = open_scenario_with(job);
   assign(again, best.settings);
   CHECK(predict(again, best.result.engine).time() == best.result.time());
+}
+
+TEST_CASE("the longest pack of a dataset fits as one micro-batch") {
+  const Settings job = packed_job({"data.lengths=[4096]", "data.steps=2", "software.preset=megatron", "parallel.dp=8",
+                                   "training.recompute=none", "data.balance=arrival"});
+  const Scenario longest = plan_longest_sequence(open_scenario_with(job), Goal{}, {}).plans.at(0).scenario;
+  CHECK(token_budget(longest) == longest.workload.seq_len);
+}
+
+TEST_CASE("a layout that just meets the time limit is found, though its estimate misses it") {
+  for (const char* lengths :
+       {"data.lengths=[900, 3000, 20000]", "data.lengths=[30000, 50000]", "data.lengths=[8192]"}) {
+    const Scenario job = open_scenario_with(packed_job({lengths, "data.steps=8", "software.preset=torchtitan"}));
+    const Seconds best = plan(job, Goal{}, std::nullopt).first().result.time();
+    CHECK(plan(job, {.max_time = best * 1.0001}, std::nullopt).plans.at(0).result.time() == best);
+    CHECK(plan(job, {.max_time = best / 2.0}, std::nullopt).nearest_miss.value().result.time() == best);
+  }
 }
 
 TEST_CASE("balancing is weighed on the documents as the loader has cut them") {
