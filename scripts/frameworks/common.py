@@ -111,9 +111,10 @@ def stage_sizes(settings: Settings, layers: int) -> list[int]:
 
 def documents_in_batch(settings: Settings) -> int:
     """Of DATASET: the multiple of dp that comes nearest to holding the batch's tokens."""
-    dp: int = settings.get("parallel.dp", 1)
+    stages: int = settings["parallel.pp"] if settings.get("parallel.virtual_stages", 1) > 1 else 1
+    multiple: int = settings.get("parallel.dp", 1) * stages
     tokens: int = settings.get("workload.batch", 1) * settings["workload.seq_len"]
-    return dp * round(tokens / statistics.fmean(settings["data.lengths"]) / dp)
+    return multiple * round(tokens / statistics.fmean(settings["data.lengths"]) / multiple)
 
 
 def differences(understood: Mapping[str, Any], priced: Mapping[str, Any]) -> list[str]:
