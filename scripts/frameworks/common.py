@@ -110,7 +110,7 @@ def stage_sizes(settings: Settings, layers: int) -> list[int]:
 
 
 def documents_in_batch(settings: Settings) -> int:
-    """Of DATASET: the multiple of dp that comes nearest to holding the batch's tokens."""
+    """Of DATASET: the multiple of dp, or of dp x pp if interleaved, that comes nearest to the batch's tokens."""
     stages: int = settings["parallel.pp"] if settings.get("parallel.virtual_stages", 1) > 1 else 1
     multiple: int = settings.get("parallel.dp", 1) * stages
     tokens: int = settings.get("workload.batch", 1) * settings["workload.seq_len"]
