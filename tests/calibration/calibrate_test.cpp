@@ -260,7 +260,7 @@ TEST_CASE("whole runs fit the host's cost, which a key in the scenario still ove
   std::string text = "ring.degree,time_ms\n";
   for (int ranks = 2; ranks <= 8; ++ranks) text += fmt::format("{},{}\n", ranks, 3 * ranks * 0.2);
   const Calibration result = calibrated(text, tiny);
-  // The preset has 5 us.
+  // The preset has 13 us.
   CHECK(result.tables.at("runs.seqplan.host").figures.at("factor") == about(200.0 / 13, 0.05));
   const Settings ring = tiny + Settings{"ring.degree=4"};
   CHECK(predicted_with(result, ring).time().value() == about(2.4e-3, 0.05));
