@@ -53,6 +53,7 @@ OperationCosts::OperationCosts(const Scenario& scenario)
                 .cuda_graphs = scenario.software.cuda_graphs,
                 .host_cost = scenario.software.host_cost,
                 .message_cost = scenario.software.message_cost,
+                .schedule_cost = scenario.software.schedule_cost,
                 .slice_cost = scenario.software.slice_cost,
                 .collective_cost = scenario.software.collective_cost,
                 .gather_cost = scenario.software.gather_cost,
@@ -75,6 +76,10 @@ Seconds OperationCosts::call_time() const {
   return software_.ideal || software_.cuda_graphs ? Seconds() : software_.host_cost / host_speed_;
 }
 
+Seconds OperationCosts::schedule_call_time() const {
+  return software_.ideal || software_.cuda_graphs ? Seconds() : call_time() + software_.schedule_cost / host_speed_;
+}
+
 Seconds OperationCosts::hook_time() const {
   return software_.ideal || software_.cuda_graphs ? Seconds() : software_.hook_cost / host_speed_;
 }
@@ -89,23 +94,24 @@ Seconds OperationCosts::host_time(const LayerOp& op) const {
 
 Seconds OperationCosts::host_time(const Program& program, const Action& action) const {
   if (software_.ideal || software_.cuda_graphs) return {};
+  const Seconds call = software_.host_cost + software_.schedule_cost;
   const auto* exchange = std::get_if<Exchange>(&action);
   if (exchange == nullptr) {
     const Seconds slicing =
         software_.slice_cost > Seconds() ? software_.slice_cost * slices_in(program, action) : Seconds();
     const bool attends = std::holds_alternative<Attend>(action) || std::holds_alternative<AttendBackward>(action);
     const int calls = std::holds_alternative<Merge>(action) ? software_.merge_kernels : 1;
-    return (slicing + software_.host_cost * (calls + (attends ? software_.packed_calls : 0))) / host_speed_;
+    return (slicing + call * (calls + (attends ? software_.packed_calls : 0))) / host_speed_;
   }
   if (exchange->pattern != Pattern::send_receive) {
     const auto is_k_or_v = [&](const Message& message) { return has_kv_heads(program.buffer(message.view).role); };
     const Count gathered =
         exchange->pattern == Pattern::all_gather ? std::ranges::count_if(exchange->sends, is_k_or_v) : 0;
-    return (software_.host_cost + software_.collective_cost + software_.gather_cost * real(gathered)) / host_speed_;
+    return (call + software_.collective_cost + software_.gather_cost * real(gathered)) / host_speed_;
   }
   const int calls = calls_for(exchange->sends, program.rank, exchange->stacked) +
                     calls_for(exchange->receives, program.rank, exchange->stacked);
-  return (software_.host_cost + software_.message_cost * calls) / host_speed_;
+  return (call + software_.message_cost * calls) / host_speed_;
 }
 
 KernelCost OperationCosts::attention(const Program& program, const Mask& mask, Pass pass, const View& q, const View& k,

@@ -23,7 +23,8 @@ class OperationCosts {
   [[nodiscard]] const Profile& profile() const { return profile_; }
   // In a step it has issued the layer before, so no operation waits for it unless the whole layer does.
   [[nodiscard]] bool host_runs_ahead() const { return in_step_; }
-  [[nodiscard]] Seconds call_time() const;
+  // Of one call in attention's schedule.
+  [[nodiscard]] Seconds schedule_call_time() const;
   // Of a layer's operation. Self-attention has that of its program, and gets 0.
   [[nodiscard]] Seconds host_time(const LayerOp& op) const;
   // Of FSDP, around a layer's gather or reduction.
@@ -41,6 +42,7 @@ class OperationCosts {
   [[nodiscard]] Seconds kernel(const LayerOp& op) const;
 
  private:
+  [[nodiscard]] Seconds call_time() const;
   [[nodiscard]] KernelCost attention(const Program& program, const Mask& mask, Pass pass, const View& q, const View& k,
                                      const View& v) const;
   [[nodiscard]] Seconds elementwise(const Elementwise& work, Weights weights) const;
@@ -56,6 +58,7 @@ class OperationCosts {
     bool cuda_graphs;
     Seconds host_cost;
     Seconds message_cost;
+    Seconds schedule_cost;
     Seconds slice_cost;
     Seconds collective_cost;
     Seconds gather_cost;

@@ -50,6 +50,7 @@ struct Software {
   bool ideal = false;
   Seconds host_cost;
   Seconds message_cost;
+  Seconds schedule_cost;
   Seconds slice_cost;
   Seconds collective_cost;
   Seconds gather_cost;

@@ -26,6 +26,8 @@ void add_software(const KeysOf<Software>& add) {
   add("software.ideal", &T::ideal, flag(), is("false"), "Only pairs at the peak and bytes at nominal rates take time");
   add("software.host_cost", &T::host_cost, duration(), its, "Host time for each call");
   add("software.message_cost", &T::message_cost, duration(), its, "Further host time for each send or receive");
+  add("software.schedule_cost", &T::schedule_cost, duration(), is("0"),
+      "Further host time for each call inside attention, where Python interprets its schedule");
   add("software.slice_cost", &T::slice_cost, duration(), is("0"),
       "Further host time for each tensor that a kernel takes only some rows of");
   add("software.collective_cost", &T::collective_cost, duration(), is("0"),

@@ -37,7 +37,7 @@ PassCosts::PassCosts(const Scenario& scenario, const Job& job, Pass pass)
       costs_(scenario),
       links_(network_of(scenario), costs_.profile().links),
       is_mesh_(scenario.intranode.fabric == Fabric::mesh),
-      call_(costs_.host_runs_ahead() ? Seconds() : costs_.call_time()),
+      call_(costs_.host_runs_ahead() ? Seconds() : costs_.schedule_call_time()),
       message_(call_ > Seconds() ? scenario.software.message_cost : Seconds()) {
   Network network = network_of(scenario);
   for (int rank = 0; rank < ranks(); ++rank) {

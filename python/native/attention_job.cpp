@@ -100,7 +100,6 @@ std::string AttentionJob::facts() const {
                              {"tables", mask.tables},
                              {"is_sparse", mask.is_sparse()},
                              {"kind", name_of(scenario_.workload.kind)},
-                             {"framework", scenario_.software.preset},
                              {"kernel", given_.contains("software.kernel") ? scenario_.kernel() : ""},
                              {"ranks", scenario_.attention_ranks()},
                              {"is_tiling", scenario_.tiling.degree > 1},

@@ -2,8 +2,8 @@
 
     torchrun --standalone --nproc-per-node 4 scripts/gpu/host_times.py scenarios/gpu-check.toml build
 
-The ranks may share a GPU, since the host does not wait for it. A fit of the times to the calls and the messages
-gives `software.host_cost` and `software.message_cost`.
+The ranks may share a GPU, since the host does not wait for it. fit_host_costs.py turns the CSV into the host
+costs of the presets `seqplan` and `seqplan-torch`.
 """
 
 import argparse

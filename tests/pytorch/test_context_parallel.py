@@ -144,6 +144,7 @@ def test_without_a_layout_it_plans_the_fastest_on_the_whole_group(more):
 
     (layout, error), (other, _) = in_group(2, run)
     assert layout == other and error < 1e-5
+    job["software.preset"] = "seqplan-torch"
     planned = seqplan.predict(job, layout)
     assert planned.gpus == 2
     assert all(planned.time_s <= seqplan.predict(job, {key: 2}).time_s for key in ("ring.degree", "ulysses.degree"))

@@ -115,6 +115,7 @@ def test_a_launch_gives_back_the_layout_that_was_priced():
         step = {
             key: value for key, value in (MODEL | job).items() if key not in ("workload.pass", "workload.cached_tokens")
         }
+        step["software.preset"] = "seqplan-torch"
         step["workload.kind"] = "prefill" if job.get("ring.exchange") == "pass-q" else "training"
         try:
             priced = seqplan.predict(step)

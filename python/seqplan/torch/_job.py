@@ -9,6 +9,9 @@ import seqplan
 from seqplan import Fields, InputError, Scenario, Settings, _core, _toml
 from seqplan.torch._ranks import digest_of
 
+# The preset with this package's own costs.
+PRESET = "seqplan-torch"
+
 DEGREES = ("ulysses.degree", "ring.degree", "tiling.degree")
 
 # The same file may have another path on each node. What it says of the attention is compared instead.
@@ -60,7 +63,7 @@ def best_layout(scenario: Scenario, overrides: Settings, job: Job, ranks: int) -
     others = ["parallel.tp", "parallel.dp", "parallel.pp", "parallel.cfg", "parallel.dcp", "training.micro_batch"]
     pins: dict[str, Any] = {key: 1 for key in others if key not in facts.given}
     if "software.preset" not in facts.given:
-        pins["software.preset"] = facts.framework
+        pins["software.preset"] = PRESET
     splits = [(ulysses, ranks // ulysses, 1) for ulysses in range(1, ranks + 1) if ranks % ulysses == 0]
     if facts.is_sparse or facts.asks_for_tiling:
         splits += [(ulysses, 1, rest) for ulysses, rest, _ in splits if rest > 1]

@@ -46,7 +46,7 @@ TEST_CASE("a start that only one name has is taken, with a caveat") {
   CHECK(with_model("nemo").notes.at(0).severity == Severity::caveat);
   CHECK(scenario_with({"cluster.preset=dgx-a"}).cluster.preset == "dgx-a100");
   CHECK(scenario_with({"gpu.preset=h100-s"}).gpu.preset == "h100-sxm");
-  CHECK(scenario_with({"software.preset=seq"}).software.preset == "seqplan");
+  CHECK(scenario_with({"software.preset=yun"}).software.preset == "yunchang");
 }
 
 TEST_CASE("a start that several names have lists them, and another product's name is no start") {

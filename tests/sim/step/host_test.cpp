@@ -49,6 +49,12 @@ TEST_CASE("the host pays for each launch, collective and FSDP gather") {
             hooks + Settings{"parallel.zero=3", "software.collective_cost=1 s", "software.cuda_graphs=true"}) < 0.01);
 }
 
+TEST_CASE("an interpreter of the schedule is paid for inside attention alone") {
+  const Settings interpreted{"software.host_cost=0", "software.schedule_cost=1 s"};
+  CHECK(hosted_seconds(interpreted) == about(4));
+  CHECK(hosted_seconds(interpreted + Settings{"software.cuda_graphs=true"}) < 0.01);
+}
+
 TEST_CASE("a slower CPU stretches the calls of a whole step") {
   CHECK(hosted_seconds({"software.host_cost=1 s", "cluster.host_speed=0.5"}) == about(2 * 4 * 19));
 }

@@ -10,6 +10,7 @@ from torch.nn.attention import activate_flash_attention_impl
 
 from seqplan import InputError
 from seqplan._request import Request
+from seqplan.torch._job import PRESET
 from seqplan.torch._kernels import Kernel, active_flash, kernel_for, plain_tile
 from seqplan.torch._operators import Cudnn, Unfused
 from seqplan.torch._tiles import Call
@@ -90,10 +91,13 @@ def kernel_of(listing: Listing, device: torch.device) -> Kernel:
 
 
 def adapt(listing: Listing, kernel: Kernel, device: torch.device) -> None:
-    """Names the kernel in the rows, and drops those whose time would not mean what the row says, with a note."""
+    """Names the software and its kernel in the rows, and drops those whose time would not mean what the row says, with a note."""
     reasons = [_reason_to_drop(benchmark, kernel, device) for benchmark in listing.benchmarks]
     listing.benchmarks = [each for each, reason in zip(listing.benchmarks, reasons, strict=True) if not reason]
     listing.notes += dict.fromkeys(filter(None, reasons))
+    for benchmark in listing.benchmarks:
+        if benchmark.file == "runs.csv":
+            benchmark.cells["software.preset"] = PRESET
     if device.type == "cpu":
         return
     for benchmark in listing.benchmarks:
