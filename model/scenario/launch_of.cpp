@@ -53,8 +53,8 @@ std::vector<std::string> reasons_against_launch(const Scenario& scenario) {
     return {"one layer's attention is no job to launch; set workload.kind to a whole step, such as \"training\""};
   if (!scenario.software.framework->launch) {
     return {
-        fmt::format("{} has no launch; set software.preset to the framework that you run, or leave it out and let "
-                    "`plan` choose",
+        fmt::format("{} has no launch; set software.preset to the framework that you run, which is seqplan-torch for "
+                    "seqplan.torch, or leave it out and let `plan` choose",
                     scenario.software.preset)};
   }
   std::vector<std::string> reasons;
