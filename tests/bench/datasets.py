@@ -53,8 +53,10 @@ def main():
         for balance in balances:
             ratio = cpu_seconds("predict", [*fixed, dataset, f"data.balance={balance}"], 7) / base
             met &= report(f"predict on 256 GPUs, {framework}, {balance}", ratio, 20)
-        ratio = cpu_seconds("plan", [*job, dataset], 2) / cpu_seconds("plan", [*job, pack], 2)
-        met &= report(f"plan on 256 GPUs, {framework}", ratio, 5)
+    for framework in ["", "megatron", "verl"]:
+        job = [*JOB, f"software.preset={framework}"] if framework else JOB
+        ratio = cpu_seconds("plan", [*job, dataset], 3) / cpu_seconds("plan", [*job, pack], 3)
+        met &= report(f"plan on 256 GPUs, {framework or 'any framework'}", ratio, 5)
     return 0 if met else 1
 
 

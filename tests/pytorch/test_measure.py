@@ -66,8 +66,9 @@ def test_torchrun_writes_the_programs_rows(tmp_path):
     ][: sum(file["rows"] for file in answer["files"])]
     assert listed
     for name, (header, *rows) in files.items():
+        software = {"software.preset": "seqplan-torch"} if name == "runs.csv" else {}
         assert [dict(zip(header, row[:-1], strict=False)) for row in rows] == [
-            b.cells for b in listed if b.file == name
+            b.cells | software for b in listed if b.file == name
         ]
         assert all(float(row[-1]) > 0 for row in rows)
     own = subprocess.run([_program.PATH, "measure", *flags, "--seconds", "1", "-o", programs], capture_output=True)
