@@ -94,8 +94,11 @@ void tally_text(std::string_view text, const std::string& column, LengthTally& t
   if (is_list && !column.empty()) tally.refuse(line_at(text, start), "a list has no columns; leave data.column out");
   if (is_list) {
     tally_list(text, start + open, tally);
-  } else if (content.starts_with('{')) {
-    tally.refuse(line_at(text, start), "this JSON has no list of lengths; save such a list, or a length on each line");
+  } else if (const std::size_t brace = content.find('{');
+             brace != std::string_view::npos && leads_to_list(content.substr(0, brace))) {
+    tally.refuse(line_at(text, start),
+                 "this dictionary has no list of lengths; save such a list, a length on each "
+                 "line, or counts under the header length,count");
   } else if (is_one_line && column.empty()) {
     tally_items(content, line_at(text, start), tally);
   } else {

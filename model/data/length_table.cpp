@@ -30,9 +30,13 @@ bool names_length(const std::string& name) {
          has_word(name, {"length", "lengths", "len", "lens", "seqlen", "seqlens", "token", "tokens", "toks"});
 }
 
+bool names_size(const std::string& name) {
+  return names_length(name) || has_word(name, {"word", "words", "char", "chars", "byte", "bytes"});
+}
+
 // Shares are among these so that they are refused, and not passed over.
 bool names_count(const std::string& name) {
-  if (names_length(name) || has_word(name, {"id", "word", "words", "char", "chars", "byte", "bytes"})) return false;
+  if (names_size(name) || has_word(name, {"id"})) return false;
   return is_one_of(name, {"n", "num", "number", "weight", "share", "fraction", "percent", "percentage", "pct",
                           "proportion", "probability", "prob"}) ||
          is_one_of(name.substr(name.rfind('_') + 1), {"counts", "freq", "frequency", "documents", "docs", "samples",
@@ -55,6 +59,12 @@ bool names_index(const std::string& name) {
 bool is_value(const std::string& cell) {
   return (!cell.empty() && std::isdigit(static_cast<unsigned char>(cell.front())) != 0) || number_in_cell(cell) ||
          is_one_of(lower_case(cell), {"nan", "inf", "-inf", "null", "none", "na", "n/a", "#n/a"});
+}
+
+// Markdown and SQL clients draw one under the header.
+bool is_rule(const Cells& cells) {
+  const auto is_drawn = [](const std::string& cell) { return cell.find_first_not_of("-:+= ") == std::string::npos; };
+  return std::ranges::all_of(cells, is_drawn) && (cells.size() > 1 || cells.front().size() > 2);
 }
 
 struct TableForm {
@@ -82,7 +92,7 @@ class TableRows {
         continue;
       }
       drop_closing_remark(cells);
-      if (has_bad_quote() || !std::ranges::all_of(cells, &std::string::empty)) return cells;
+      if (has_bad_quote() || !(std::ranges::all_of(cells, &std::string::empty) || is_rule(cells))) return cells;
     }
     return {};
   }
@@ -128,10 +138,10 @@ TableForm form_of(std::string_view text) {
   return below_title(text, ',');
 }
 
-// A spreadsheet may end in such a row, which is no document.
-bool is_summary(const std::string& first_cell) {
-  return first_cell.size() < 12 && !first_cell.empty() && first_cell.front() > '9' &&
-         is_one_of(lower_case(first_cell), {"total", "totals", "grand total", "sum", "mean", "average"});
+// A spreadsheet may end in a row that starts so, and `wc` in one that ends so. Neither is a document.
+bool is_summary(const std::string& cell) {
+  return cell.size() < 12 && !cell.empty() && cell.front() > '9' &&
+         is_one_of(lower_case(cell), {"total", "totals", "grand total", "sum", "mean", "average"});
 }
 
 // Where a table has what.
@@ -184,6 +194,17 @@ class TableTop {
       columns.count = count;
     }
     return columns;
+  }
+
+  // For lengths that only ascend, as groupby writes them. It puts the counts after them, under any name.
+  void refuse_unnamed_count(std::size_t length) const {
+    const Indices likely = where([&](std::size_t column) {
+      return column > length && !names_size(names_[column]) && number_in_cell(first_[column]);
+    });
+    if (likely.empty()) return;
+    tally_.refuse(line_, fmt::format("each length comes once, so {} could count its documents; name that column "
+                                     R"("count", or give data.column if each row is one document)",
+                                     list_of({likely.front()})));
   }
 
  private:
@@ -277,6 +298,8 @@ void tally_table(std::string_view text, const std::string& column, LengthTally& 
   const Cells& header = top.header();
   std::optional<LengthColumns> columns;
   TableRows rows(text, form);
+  std::optional<double> last;
+  Count rises = column.empty() ? 0 : -1;  // from row to row, until a length does not
   while (std::optional<Cells> row = rows.next()) {
     Cells& cells = *row;
     const int line = rows.line();
@@ -285,7 +308,7 @@ void tally_table(std::string_view text, const std::string& column, LengthTally& 
       tally.refuse(line, fmt::format("the row has over {} cells", with_commas(most_cells_in_row)));
     // Files that were joined repeat their header.
     if (top.has_header() && cells == header) continue;
-    if (cells.size() > 1 && is_summary(cells.front())) continue;
+    if (cells.size() > 1 && (is_summary(cells.front()) || is_summary(cells.back()))) continue;
     if (!columns) columns = top.columns(column);
     while (cells.size() > header.size() && cells.back().empty()) cells.pop_back();
     if (cells.size() != header.size()) tally.refuse(line, complaint_of_row(cells.size(), header.size()));
@@ -295,8 +318,12 @@ void tally_table(std::string_view text, const std::string& column, LengthTally& 
       tally.add_counted(line, cells[columns->length], cells[*columns->count]);
     } else {
       tally.add_length(line, cells[columns->length]);
+      if (rises < 0) continue;
+      const std::optional<double> before = std::exchange(last, number_in_cell(trimmed(cells[columns->length])));
+      if (before) rises = last > before ? rises + 1 : -1;
     }
   }
+  if (rises > 0) top.refuse_unnamed_count(columns->length);
 }
 
 }  // namespace seqplan

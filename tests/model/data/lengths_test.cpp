@@ -52,6 +52,10 @@ TEST_CASE("the same lengths read the same in every form") {
            "id,text,n_tokens,n_chars\n7,\"a, \"\"b\"\"\nc\",300,900\n8,d;e,2048,9000\n9,f,300,1000\n",
            "sep=;\r\nDoc;Token Count\r\n1;300,0\r\n2;2.048\r\n3;300\r\n",
            "0     300\n1    2048\n2     300\nName: length, dtype: int64\n",
+           "   300 a.txt\n  2048 b.txt\n   300 c.txt\n  2648 total\n",
+           "length,size\n300,900\n2048,9000\n300,1000\n",
+           "| length | count |\n|---:|-|\n| 300 | 2 |\n| 2048 | 1 |\n",
+           " length | count\n--------+-------\n    300 |     2\n   2048 |     1\n",
            "length,count\n300,2\n2048,1\n5,0\n",
            ",count\n300,2\n2048,1\n",
            "length,num_examples\n300,2\n2048,1\n",
@@ -95,6 +99,10 @@ TEST_CASE("a bad file of lengths gets the line and the cause") {
            {"# two\nprompt_tokens,output_tokens\n5,7\n",
             R"(f:2: "prompt_tokens" and "output_tokens" could each hold the lengths; choose one with data.column)"},
            {"300,2\n2048,1\n", "f:1: column 1 and column 2 could each hold the lengths"},
+           {",length,size\n0,300,2\n1,2048,1\n", R"(f:1: each length comes once, so "size" could count its documents)"},
+           {"length,id,text\n300,2,2\n2048,1,1\n", R"(so "id" could count)"},
+           {"Counter({300: 2, 2048: 1})", "f:1: this dictionary has no list of lengths"},
+           {"5\n-\n", R"(f:2: the length "-" is not a number)"},
            {"name,kind\na,b\n", "f:1: no column seems to hold lengths"},
            {"length,proportion\n300,0.5\n", R"(f:2: the count "0.5" is not a whole number)"},
            {"min,max,count\n1,10,1\n5,20,1\n", "f:3: the bin from 5 to 20 overlaps that of line 2"},
@@ -111,6 +119,7 @@ TEST_CASE("a bad file of lengths gets the line and the cause") {
 TEST_CASE("data.column chooses a column by its name or its number") {
   const std::string text = "Prompt Tokens,output_tokens\n5,7\n";
   CHECK(lengths_read(text, "prompt_tokens") == "5x1");
+  CHECK(lengths_read("length,size\n5,2\n7,1\n", "length") == "5x1 7x1");
   CHECK(lengths_read(text, "2") == "7x1");
   CHECK(lengths_read(text, "total") == Mentions{R"(but the table has "Prompt Tokens" and "output_tokens")"});
 }
