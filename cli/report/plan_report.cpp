@@ -137,7 +137,9 @@ std::vector<Line> next_steps(const Scenario& job, const Planning& planning) {
   std::vector<Line> lines;
   if (!planning.plans.empty() && !options_of(first.scenario).empty())
     lines.emplace_back(fmt::format("Layout 1 in full: {}.", layout_of(first.scenario)));
-  if (!planning.plans.empty() && is_unreleased(first.scenario.software)) lines.push_back(runs_on_line(first.scenario));
+  const Software& software = first.scenario.software;
+  if (!planning.plans.empty() && is_unreleased(software) && !software.framework->launch)
+    lines.push_back(runs_on_line(first.scenario));
   if (!planning.plans.empty() && !first.result.flags.empty())
     lines.emplace_back(fmt::format("Its {} flags: ", first.scenario.software.preset),
                        fmt::to_string(fmt::join(first.result.flags, " ")));
