@@ -213,11 +213,29 @@ Seconds Bounds::busiest_stage(const Scenario& layout, const AttentionCosts& atte
   return most + workload_.fixed_time;
 }
 
+double Bounds::fixed_share(const Scenario& layout, const AttentionCosts& attention) {
+  if (!workload_.is_step()) return 0;
+  const Step step(layout, &steps_);
+  SegmentTimer timer(step, attention, costs_, Engine::analytical, Detail::bound);
+  Seconds fixed;
+  Seconds kernels;
+  for (const Pass pass : {Pass::forward, Pass::backward}) {
+    for (const auto& [segment, repeats] : step.pass_window(step.virtual_stages().front(), pass, {})) {
+      const SegmentTime& time = timer.time_of(segment);
+      fixed += std::max(time.host, time.zero) * real(repeats);
+      kernels += time.layer * real(repeats);
+    }
+  }
+  return kernels > Seconds() ? fixed / kernels : 0;
+}
+
 Bounds::Timed Bounds::time_with(const Scenario& layout, const AttentionCosts& attention, Detail detail) {
   if (layout.data.lengths && imbalance_) {
-    const Timed one = time_with(with_one_pack(layout), attention, detail);
-    return {(one.time - workload_.fixed_time) * imbalance_->of(layout) + workload_.fixed_time,
-            one.is_bound && !has_dynamic_groups(layout)};
+    const Scenario mean = with_one_pack(layout);
+    const Timed one = time_with(mean, attention, detail);
+    return {
+        (one.time - workload_.fixed_time) * imbalance_->of(layout, fixed_share(mean, attention)) + workload_.fixed_time,
+        one.is_bound && !has_dynamic_groups(layout)};
   }
   if (!workload_.is_step()) return {both_passes(attention.begin()->second)};
   steps_.trim();

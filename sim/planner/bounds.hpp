@@ -64,6 +64,8 @@ class Bounds {
   [[nodiscard]] Scenario with_one_pack(const Scenario& layout) const;
 
  private:
+  // Returns a micro-batch's time for ZeRO's exchanges and the host's calls, which no tokens change, over its kernels'.
+  double fixed_share(const Scenario& layout, const AttentionCosts& attention);
   // Most pairs lie in long documents, so all run at the rate of the mean pack's longest, in a group of its own.
   [[nodiscard]] AttentionCosts in_dynamic_groups(const Scenario& layout) const;
 

@@ -37,15 +37,17 @@ Scenario on_one_gpu_each(Scenario layout) {
 }
 
 double ratio_to_mean_pack(const Scenario& layout, const Scenario& mean, const std::vector<PackedStep>& packed,
-                          Count lockstep) {
+                          Count lockstep, double fixed_share) {
   PackScale scale(layout);
   const PackSample sample = sample_of(packed, scale, 1);
   const auto time_of = [&](const PackWork& work) {
     return Seconds(work.pairs + work.tokens * scale.pairs_for_a_token());
   };
+  const Seconds usual = time_of(scale.work_of({mean.mask.documents, static_cast<int>(mean.cp())}));
   std::vector<SegmentTime> times;
   times.reserve(sample.representatives.size());
-  for (const SampledPack& each : sample.representatives) times.push_back({.layer = time_of(each.work)});
+  for (const SampledPack& each : sample.representatives)
+    times.push_back({.layer = time_of(each.work), .zero = usual * fixed_share});
 
   const Parallel parallel = layout.workload.is_step() ? layout.parallel : Parallel{};
   UnevenSteps steps{
@@ -63,7 +65,7 @@ double ratio_to_mean_pack(const Scenario& layout, const Scenario& mean, const st
   Seconds sum;
   for (const SampledStep& step : sample.steps) sum += steps.run(step);
   const double turns = real(passes_of(mean)) * parallel.virtual_stages + parallel.pp - 1;
-  const Seconds each = time_of(scale.work_of({mean.mask.documents, static_cast<int>(mean.cp())}));
+  const Seconds each = usual * std::max(1.0, fixed_share);
   double tokens = 0;
   for (const PackedStep& step : packed) tokens += real(tokens_in(step));
   return sum / tokens * real(layout.workload.seq_len * layout.workload.batch) / (each * turns);
@@ -89,17 +91,19 @@ double Imbalance::share_of_tokens(const Split& split, bool may_interleave) const
   return real(may_interleave ? std::min(plain, interleaved) : plain) / counted_documents_;
 }
 
-double Imbalance::of(const Scenario& layout) const {
+double Imbalance::of(const Scenario& layout, double fixed_share) const {
+  // In quarters, so that layouts share their ratios. Above 2, little but the number of micro-batches counts.
+  fixed_share = std::round(std::min(fixed_share, 2.0) * 4) / 4;
   const Scenario simple = on_one_gpu_each(layout);
   const Count lockstep = ranks_in_lockstep(layout) * simple.cp() / layout.cp();
   const PackingRules rules = packing_rules(simple);
   const std::scoped_lock lock(mutex_);
   const auto [ratio, is_new] =
-      ratios_.try_emplace({rules, lockstep, layout.parallel.pp, layout.parallel.virtual_stages});
+      ratios_.try_emplace({rules, lockstep, layout.parallel.pp, layout.parallel.virtual_stages, fixed_share});
   if (is_new) {
     std::vector<PackedStep>& packed = packed_[rules];
     if (packed.empty()) packed = sample_steps(fewer_steps(layout), rules);
-    ratio->second = ratio_to_mean_pack(simple, mean_pack_.in(simple), packed, lockstep);
+    ratio->second = ratio_to_mean_pack(simple, mean_pack_.in(simple), packed, lockstep, fixed_share);
   }
   return ratio->second;
 }

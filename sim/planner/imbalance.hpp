@@ -1,5 +1,5 @@
-// How much longer steps over a dataset take than steps of its mean pack, going by FLOPs alone. It is quick enough for
-// the search to ask of every layout, and the engines then time those that it lists.
+// How much longer steps over a dataset take than steps of its mean pack, going by FLOPs and a least time for a
+// micro-batch. It is quick enough for the search to ask of every layout, and the engines then time those that it lists.
 #pragma once
 
 #include <map>
@@ -17,8 +17,9 @@ class Imbalance {
   explicit Imbalance(const Scenario& job);
 
   [[nodiscard]] const MeanPack& mean_pack() const { return mean_pack_; }
-  // Returns the ratio of the two times, for equally many tokens. Several may run at once.
-  [[nodiscard]] double of(const Scenario& layout) const;
+  // Returns the ratio of the two times, for equally many tokens. However empty, a micro-batch takes `fixed_share`
+  // of the mean pack's kernels' time. Several may run at once.
+  [[nodiscard]] double of(const Scenario& layout, double fixed_share = 0) const;
   // Returns a mean step's tokens over batch x seq_len: of whole documents, or of packs that are not full.
   [[nodiscard]] double share_of_tokens(const Split& split, bool may_interleave) const;
 
@@ -28,8 +29,8 @@ class Imbalance {
   double filled_ = 1;             // of a pack, where the loader packs ahead
   mutable std::mutex mutex_;
   mutable std::map<PackingRules, std::vector<PackedStep>> packed_;
-  // By the packing, the ranks in lockstep, the stages and the virtual stages.
-  mutable std::map<std::tuple<PackingRules, Count, int, int>, double> ratios_;
+  // By the packing, the ranks in lockstep, the stages, the virtual stages and the fixed share.
+  mutable std::map<std::tuple<PackingRules, Count, int, int, double>, double> ratios_;
 };
 
 }  // namespace seqplan

@@ -116,6 +116,12 @@ void hear_plainest(std::vector<Plan>& plans, const Scenario& job, const Findings
   if (planning.score_of(other).beats(planning.score_of(plans.front()))) plans.front() = std::move(other);
 }
 
+// Where the framework has none, it is the one that any layout could have.
+Balance balancing_of(const Framework& framework) {
+  const bool is_only_dynamic = framework.supports("balance-dynamic-cp") && !framework.supports("balance-balanced");
+  return is_only_dynamic ? Balance::dynamic_cp : Balance::balanced;
+}
+
 // Packs in arrival order are set against the best way to balance them, and any other plan against arrival order.
 void weigh_balancing(std::vector<Plan>& plans) {
   if (plans.empty() || !plans.front().scenario.data.lengths) return;
@@ -131,7 +137,8 @@ void weigh_balancing(std::vector<Plan>& plans) {
     return;
   }
   Scenario other = best.scenario;
-  other.batching.balance = is_in_order(best) ? Balance::balanced : Balance::arrival;
+  other.batching.balance = is_in_order(best) ? balancing_of(*other.software.framework) : Balance::arrival;
+  if (!layout_conflicts(other).empty()) return;
   const PackingRules own = packing_rules(best.scenario);
   const PackingRules rules = packing_rules(other);
   // A loader that packs ahead may cut documents, so its own steps are balanced.

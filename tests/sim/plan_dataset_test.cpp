@@ -28,8 +28,7 @@ TEST_CASE("a plan over a dataset is within 3% of a brute force, and says what ba
                                    "training.recompute=none", "ulysses.degree=1", "ring.exchange=p2p"});
   double best = std::numeric_limits<double>::infinity();
   for (const int ring : {1, 2, 4, 8}) {
-    // seqplan.torch runs one size of group, so plan does not choose dynamic CP for it.
-    for (const char* balance : {"arrival", "balanced"}) {
+    for (const char* balance : {"arrival", "balanced", "dynamic-cp"}) {
       for (int micro_batch = 1; micro_batch <= ring; micro_batch *= 2) {
         const auto [time, memory, bubble] = estimate(
             scenario_with(job + Settings{fmt::format("ring.degree={}", ring), fmt::format("parallel.dp={}", 8 / ring),
@@ -48,6 +47,35 @@ TEST_CASE("a plan over a dataset is within 3% of a brute force, and says what ba
   Scenario again = open_scenario_with(job);
   assign(again, first.settings);
   CHECK(predict(again, first.result.engine).time() == first.result.time());
+}
+
+TEST_CASE("the search sees that a step's last, nearly empty micro-batch gathers the weights too") {
+  // Many layouts under ZeRO 3 would beat the pipeline if their steps never spilled into a second micro-batch.
+  const Settings job{"model.preset=llama-3.1-8b", "cluster.preset=dgx-h100", "workload.kind=training",
+                     "software.preset=megatron",  "data.lengths=[5000]",     "data.steps=2",
+                     "workload.seq_len=32k",      "workload.batch=3",        "cluster.nodes=3",
+                     "data.balance=arrival"};
+  const auto rate_of = [](const Settings& settings) {
+    return plan(open_scenario_with(settings), Goal{}, std::nullopt).first().result.tokens_per_s;
+  };
+  CHECK(rate_of(job) >= 0.999 * rate_of(job + Settings{"parallel.pp=3"}));
+}
+
+TEST_CASE("arrival order is weighed against the balancing that the framework has") {
+  const Settings job =
+      packed_job({long_tail(), "data.steps=4", "software.preset=megatron", "data.balance=arrival", "parallel.dp=4"});
+  const auto other_of = [&](const std::string& layout) {
+    return plan(open_scenario_with(job + Settings{layout}), Goal{}, std::nullopt).first().other_balance;
+  };
+  CHECK(other_of("ring.degree=2").value().balance == Balance::dynamic_cp);
+  // Its dynamic groups are rings.
+  CHECK_FALSE(other_of("ulysses.degree=2").has_value());
+}
+
+TEST_CASE("seqplan.torch is planned without a chunked loss, which it does not have") {
+  const Settings job = {"model.preset=llama-3.1-8b", "workload.kind=training", "workload.seq_len=128k",
+                        "software.preset=seqplan-torch", "parallel.tp=1"};
+  CHECK(plan(open_scenario_with(job), Goal{}, std::nullopt).plans.at(0).scenario.training.logits == Logits::full);
 }
 
 TEST_CASE("balancing is weighed within the best plan's framework") {
