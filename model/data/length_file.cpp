@@ -97,8 +97,8 @@ void tally_text(std::string_view text, const std::string& column, LengthTally& t
   } else if (const std::size_t brace = content.find('{');
              brace != std::string_view::npos && leads_to_list(content.substr(0, brace))) {
     tally.refuse(line_at(text, start),
-                 "this dictionary has no list of lengths; save such a list, a length on each "
-                 "line, or counts under the header length,count");
+                 "this dictionary has no list of lengths; save such a list, a length on each line, or "
+                 "counts under the header length,count");
   } else if (is_one_line && column.empty()) {
     tally_items(content, line_at(text, start), tally);
   } else {

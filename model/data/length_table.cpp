@@ -138,10 +138,13 @@ TableForm form_of(std::string_view text) {
   return below_title(text, ',');
 }
 
-// A spreadsheet may end in a row that starts so, and `wc` in one that ends so. Neither is a document.
-bool is_summary(const std::string& cell) {
-  return cell.size() < 12 && !cell.empty() && cell.front() > '9' &&
-         is_one_of(lower_case(cell), {"total", "totals", "grand total", "sum", "mean", "average"});
+// A spreadsheet or the output of `wc` may end in such a row, which is no document.
+bool is_summary(const Cells& cells, const TableForm& form) {
+  if (cells.size() < 2) return false;
+  if (form.delimiter == ' ' && cells.back() == "total") return true;
+  const std::string& first = cells.front();
+  return first.size() < 12 && !first.empty() && first.front() > '9' &&
+         is_one_of(lower_case(first), {"total", "totals", "grand total", "sum", "mean", "average"});
 }
 
 // Where a table has what.
@@ -298,8 +301,6 @@ void tally_table(std::string_view text, const std::string& column, LengthTally& 
   const Cells& header = top.header();
   std::optional<LengthColumns> columns;
   TableRows rows(text, form);
-  std::optional<double> last;
-  Count rises = column.empty() ? 0 : -1;  // from row to row, until a length does not
   while (std::optional<Cells> row = rows.next()) {
     Cells& cells = *row;
     const int line = rows.line();
@@ -308,7 +309,7 @@ void tally_table(std::string_view text, const std::string& column, LengthTally& 
       tally.refuse(line, fmt::format("the row has over {} cells", with_commas(most_cells_in_row)));
     // Files that were joined repeat their header.
     if (top.has_header() && cells == header) continue;
-    if (cells.size() > 1 && (is_summary(cells.front()) || is_summary(cells.back()))) continue;
+    if (is_summary(cells, form)) continue;
     if (!columns) columns = top.columns(column);
     while (cells.size() > header.size() && cells.back().empty()) cells.pop_back();
     if (cells.size() != header.size()) tally.refuse(line, complaint_of_row(cells.size(), header.size()));
@@ -318,12 +319,9 @@ void tally_table(std::string_view text, const std::string& column, LengthTally& 
       tally.add_counted(line, cells[columns->length], cells[*columns->count]);
     } else {
       tally.add_length(line, cells[columns->length]);
-      if (rises < 0) continue;
-      const std::optional<double> before = std::exchange(last, number_in_cell(trimmed(cells[columns->length])));
-      if (before) rises = last > before ? rises + 1 : -1;
     }
   }
-  if (rises > 0) top.refuse_unnamed_count(columns->length);
+  if (column.empty() && tally.lengths_ascend()) top.refuse_unnamed_count(columns->length);
 }
 
 }  // namespace seqplan

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <functional>
 #include <tuple>
 
 #include "model/base/error.hpp"
@@ -103,6 +104,10 @@ void LengthTally::add_row(int line, Count least, Count most, std::string_view co
   refuse_if_over(documents_, most_dataset_documents, "documents", file_name_);
   refuse_if_over(std::ssize(rows_) + 1, most_histogram_rows, "bins", file_name_);
   rows_.push_back({{std::max<Count>(least, 1), most, documents}, line});
+}
+
+bool LengthTally::lengths_ascend() const {
+  return lengths_.size() > 1 && std::ranges::adjacent_find(lengths_, std::greater_equal()) == lengths_.end();
 }
 
 LengthDistribution LengthTally::finish() && {

@@ -29,6 +29,9 @@ class LengthTally {
   void add_counted(int line, std::string_view lengths, std::string_view count);
   void add_bin(int line, std::string_view least, std::string_view most, std::string_view count);
 
+  // Whether there are several lengths without counts, each above the one before.
+  [[nodiscard]] bool lengths_ascend() const;
+
   LengthDistribution finish() &&;
 
  private:

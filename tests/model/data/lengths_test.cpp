@@ -53,6 +53,7 @@ TEST_CASE("the same lengths read the same in every form") {
            "sep=;\r\nDoc;Token Count\r\n1;300,0\r\n2;2.048\r\n3;300\r\n",
            "0     300\n1    2048\n2     300\nName: length, dtype: int64\n",
            "   300 a.txt\n  2048 b.txt\n   300 c.txt\n  2648 total\n",
+           "length,task\n300,sum\n2048,total\n300,qa\n",
            "length,size\n300,900\n2048,9000\n300,1000\n",
            "| length | count |\n|---:|-|\n| 300 | 2 |\n| 2048 | 1 |\n",
            " length | count\n--------+-------\n    300 |     2\n   2048 |     1\n",
