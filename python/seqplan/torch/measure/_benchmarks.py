@@ -91,7 +91,7 @@ def kernel_of(listing: Listing, device: torch.device) -> Kernel:
 
 
 def adapt(listing: Listing, kernel: Kernel, device: torch.device) -> None:
-    """Names the software and its kernel in the rows, and drops those whose time would not mean what the row says, with a note."""
+    """Names the software and kernel in the rows. Drops, with a note, those whose time would not mean what they say."""
     reasons = [_reason_to_drop(benchmark, kernel, device) for benchmark in listing.benchmarks]
     listing.benchmarks = [each for each, reason in zip(listing.benchmarks, reasons, strict=True) if not reason]
     listing.notes += dict.fromkeys(filter(None, reasons))
